@@ -1,0 +1,113 @@
+//! A Kafka record as borrowed bytes, and its packed form.
+//!
+//! The packed form is stored in the reroute topic, so changing it needs a new format version there.
+
+/// Stands for a null key, value or header value in place of a length.
+const NULL: u32 = u32::MAX;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Record<'a> {
+    pub key: Option<&'a [u8]>,
+    pub value: Option<&'a [u8]>,
+    pub headers: Headers<'a>,
+    /// Milliseconds since 1970, or -1 when the record has none.
+    pub timestamp_ms: i64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Header<'a> {
+    pub name: &'a [u8],
+    pub value: Option<&'a [u8]>,
+}
+
+/// A record's headers in their order, with repeats and nulls.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Headers<'a>(&'a [u8]);
+
+/// Builds [`Headers`].
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct HeadersBuf(Vec<u8>);
+
+impl<'a> Record<'a> {
+    /// At least what the record takes in a Kafka batch, apart from a fixed overhead.
+    pub fn size(&self) -> usize {
+        self.key.map_or(0, <[u8]>::len) + self.value.map_or(0, <[u8]>::len) + self.headers.0.len()
+    }
+
+    #[inline]
+    pub fn pack(&self, out: &mut Vec<u8>) {
+        out.extend_from_slice(&self.timestamp_ms.to_le_bytes());
+        pack_field(self.key, out);
+        pack_field(Some(self.headers.0), out);
+        pack_field(self.value, out);
+    }
+
+    /// Takes one packed record off the front of `bytes`.
+    #[inline]
+    pub fn unpack(bytes: &mut &'a [u8]) -> Option<Self> {
+        let (timestamp, rest) = bytes.split_first_chunk()?;
+        *bytes = rest;
+        let key = unpack_field(bytes)?;
+        let headers = Headers(unpack_field(bytes)??);
+        let value = unpack_field(bytes)?;
+        Some(Self { key, value, headers, timestamp_ms: i64::from_le_bytes(*timestamp) })
+    }
+}
+
+impl<'a> Headers<'a> {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// The value of the last header of this name, whatever its case. A null one is absent.
+    pub fn get(self, name: &str) -> Option<&'a [u8]> {
+        self.filter(|header| header.name.eq_ignore_ascii_case(name.as_bytes())).last()?.value
+    }
+
+    pub fn to_buf(self) -> HeadersBuf {
+        HeadersBuf(self.0.to_vec())
+    }
+}
+
+impl<'a> Iterator for Headers<'a> {
+    type Item = Header<'a>;
+
+    #[inline]
+    fn next(&mut self) -> Option<Header<'a>> {
+        Some(Header { name: unpack_field(&mut self.0)??, value: unpack_field(&mut self.0)? })
+    }
+}
+
+impl HeadersBuf {
+    #[inline]
+    pub fn push(&mut self, name: &[u8], value: Option<&[u8]>) {
+        pack_field(Some(name), &mut self.0);
+        pack_field(value, &mut self.0);
+    }
+
+    pub fn clear(&mut self) {
+        self.0.clear();
+    }
+
+    pub fn as_headers(&self) -> Headers<'_> {
+        Headers(&self.0)
+    }
+}
+
+#[inline]
+fn pack_field(field: Option<&[u8]>, out: &mut Vec<u8>) {
+    // Kafka's own lengths are 32 bits and signed, so the cast loses nothing.
+    out.extend_from_slice(&field.map_or(NULL, |bytes| bytes.len() as u32).to_le_bytes());
+    out.extend_from_slice(field.unwrap_or_default());
+}
+
+/// The outer `None` means that the bytes end too early.
+#[inline]
+fn unpack_field<'a>(bytes: &mut &'a [u8]) -> Option<Option<&'a [u8]>> {
+    let (length, rest) = bytes.split_first_chunk()?;
+    *bytes = rest;
+    match u32::from_le_bytes(*length) {
+        NULL => Some(None),
+        length => bytes.split_off(..length as usize).map(Some),
+    }
+}

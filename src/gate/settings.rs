@@ -1,0 +1,35 @@
+//! The settings that the batch loop acts on.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::rule::{Placement, Rule};
+
+#[derive(Clone, Debug)]
+pub struct GateSettings {
+    pub rule: Rule,
+    pub input_topic: String,
+    pub placement: Placement,
+    pub retention: Duration,
+    pub keep_ignored: KeepIgnored,
+    pub incidents: Option<Incidents>,
+    pub standby: bool,
+    pub commit_interval: Duration,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum KeepIgnored {
+    #[default]
+    Stale,
+    All,
+    None,
+}
+
+/// Who reports incidents.
+#[derive(Clone, Debug)]
+pub struct Incidents {
+    pub namespace: String,
+    pub component: String,
+}

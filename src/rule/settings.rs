@@ -1,0 +1,76 @@
+//! The `rule.*` settings.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct RuleSettings {
+    pub id: Vec<String>,
+    pub time: String,
+    pub time_format: TimeFormat,
+    pub content: Vec<String>,
+    pub exclude: Vec<String>,
+    pub hash_from: Option<String>,
+    pub mode: Mode,
+    pub same_time: SameTime,
+    /// A duration, or `off`.
+    pub max_future: String,
+    pub tombstones: Tombstones,
+    pub on_invalid: OnInvalid,
+}
+
+impl Default for RuleSettings {
+    fn default() -> Self {
+        Self {
+            id: vec!["subject".into()],
+            time: "time".into(),
+            time_format: TimeFormat::Rfc3339,
+            content: vec!["type".into(), "data".into()],
+            exclude: Vec::new(),
+            hash_from: None,
+            mode: Mode::Versioned,
+            same_time: SameTime::Ignore,
+            max_future: "24h".into(),
+            tombstones: Tombstones::Invalid,
+            on_invalid: OnInvalid::DeadLetter,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum TimeFormat {
+    Rfc3339,
+    UnixS,
+    UnixMs,
+    UnixUs,
+    UnixNs,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Mode {
+    Versioned,
+    FirstSeen,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum SameTime {
+    Ignore,
+    Proceed,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Tombstones {
+    Invalid,
+    Forward,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum OnInvalid {
+    DeadLetter,
+    Stop,
+}

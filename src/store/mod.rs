@@ -1,0 +1,1 @@
+//! Shards on RocksDB, and the changelog format.
