@@ -1,7 +1,111 @@
 //! Settings, and one file for each command.
 
+mod adopt;
+mod completion;
+mod config;
+mod dead_letters;
+mod dry_run;
+mod failure;
+mod forget;
+mod inspect;
+mod logging;
+pub mod output;
+pub mod progress;
+mod resend;
+mod reset;
+mod run;
+pub mod settings;
+mod validate;
+
 use std::process::ExitCode;
 
+use clap::{Args, CommandFactory, Parser, Subcommand};
+
+pub use failure::{Failure, Outcome};
+pub use output::Output;
+use settings::Flags;
+pub use settings::Settings;
+
+/// Copies one Kafka topic to another exactly once, leaving out retries, redeliveries and replays.
+#[derive(Parser)]
+#[command(name = "dedup-gate", version, max_term_width = 100, after_help = OVERVIEW)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+const OVERVIEW: &str = "\
+Example:
+  dedup-gate run -b localhost:9092 --component orders --input orders.raw --output orders.clean
+
+Exit codes: 0 done, 1 failed, 2 wrong usage or settings, 3 `inspect` found no record.";
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the gate until SIGTERM or SIGINT
+    Run(WithFlags<run::Args>),
+    /// Print what the gate would decide from empty state, and write nothing to Kafka
+    DryRun(WithFlags<dry_run::Args>),
+    /// Check the settings, the connection, the topics and a sample of the input
+    Validate(WithFlags<validate::Args>),
+    /// Say whether and when an id was forwarded, and list its kept ignores
+    Inspect(WithFlags<inspect::Args>),
+    /// Make the next event of these ids proceed
+    Forget(WithFlags<forget::Args>),
+    /// Forward these input records, whatever the state
+    Resend(WithFlags<resend::Args>),
+    /// Show the records that could not be decided, or send them through the gate again
+    DeadLetters(WithFlags<dead_letters::Args>),
+    /// Put the gate in front of a live consumer
+    Adopt(WithFlags<adopt::Args>),
+    /// With the gate stopped: move its input offsets and clear its state
+    Reset(WithFlags<reset::Args>),
+    /// Show the settings
+    Config(WithFlags<config::Args>),
+    /// Print a completion script for a shell
+    Completion(completion::Args),
+}
+
+#[derive(Args)]
+struct WithFlags<A: Args> {
+    #[command(flatten)]
+    args: A,
+    #[command(flatten)]
+    flags: Flags,
+}
+
+impl<A: Args> WithFlags<A> {
+    fn call(self, command: fn(A, &Settings, &mut Output) -> Outcome) -> Outcome {
+        let settings = Settings::load(&self.flags, std::env::vars_os()).map_err(Failure::Usage)?;
+        logging::start(&settings.log);
+        let mut output = Output::new(self.flags.json);
+        let outcome = command(self.args, &settings, &mut output);
+        outcome.and(output.flush())
+    }
+}
+
+/// Every command and flag.
+pub fn definition() -> clap::Command {
+    Cli::command()
+}
+
 pub fn main() -> ExitCode {
-    ExitCode::FAILURE
+    let outcome = match Cli::parse().command {
+        Command::Run(mut command) => {
+            // Its log is all that `run` reports.
+            command.flags.json_log = command.flags.json;
+            command.call(run::run)
+        }
+        Command::DryRun(command) => command.call(dry_run::run),
+        Command::Validate(command) => command.call(validate::run),
+        Command::Inspect(command) => command.call(inspect::run),
+        Command::Forget(command) => command.call(forget::run),
+        Command::Resend(command) => command.call(resend::run),
+        Command::DeadLetters(command) => command.call(dead_letters::run),
+        Command::Adopt(command) => command.call(adopt::run),
+        Command::Reset(command) => command.call(reset::run),
+        Command::Config(command) => command.call(config::run),
+        Command::Completion(args) => completion::run(&args),
+    };
+    outcome.map_or_else(Failure::report, |()| ExitCode::SUCCESS)
 }

@@ -1,6 +1,7 @@
 //! Kafka's clients, topics and transactions.
 
 mod connection;
+pub mod properties;
 
 pub use connection::Connection;
 

@@ -1,0 +1,67 @@
+//! `config show`: the settings in effect.
+
+use serde_json::Value;
+
+use super::output::printable;
+use super::settings::{PROPERTIES, Shown};
+use super::{Outcome, Output, Settings};
+
+const EXAMPLE: &str = "\
+Example:
+  DEDUP_GATE_STATE__RETENTION=7d dedup-gate config show -c gate.toml";
+
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLE)]
+pub struct Args {
+    #[command(subcommand)]
+    action: Action,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// Print the settings in effect and where each came from, with secrets hidden
+    #[command(after_help = EXAMPLE)]
+    Show,
+}
+
+pub fn run(args: Args, settings: &Settings, output: &mut Output) -> Outcome {
+    let Action::Show = args.action;
+    let shown = settings.shown();
+    if output.is_json() {
+        return output.object(&nested(shown));
+    }
+    let mut open_table = "";
+    for Shown { key, value, source } in &shown {
+        let (table, name) = split(key);
+        if table != open_table {
+            output.line(format_args!("\n[{table}]"))?;
+            open_table = table;
+        }
+        let name = if name.contains('.') { format!("\"{name}\"") } else { name.into() };
+        // JSON's strings, lists, numbers and booleans are TOML's too.
+        let line = match (value, source) {
+            (Value::Null, _) => format!("# {name} is not set"),
+            (_, None) => format!("{name} = {value}"),
+            (_, Some(source)) => format!("{name} = {value}  # {source}"),
+        };
+        output.line(printable(&line))?;
+    }
+    Ok(())
+}
+
+fn nested(shown: Vec<Shown>) -> Value {
+    let mut root = Value::Null;
+    for Shown { key, value, .. } in shown {
+        let (table, name) = split(&key);
+        table.split_terminator('.').fold(&mut root, |parent, part| &mut parent[part])[name] = value;
+    }
+    root
+}
+
+/// A key's table, and its name there.
+fn split(key: &str) -> (&str, &str) {
+    match key.strip_prefix(PROPERTIES) {
+        Some(property) => (PROPERTIES.trim_end_matches('.'), property),
+        None => key.split_once('.').unwrap_or(("", key)),
+    }
+}

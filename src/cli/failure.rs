@@ -1,0 +1,46 @@
+//! How a command ends, and its exit code.
+
+use std::process::ExitCode;
+
+use super::logging;
+
+pub type Outcome<T = ()> = Result<T, Failure>;
+
+/// `?` turns any error into [`Failure::Failed`].
+#[derive(Debug)]
+pub enum Failure {
+    Failed(anyhow::Error),
+    /// Wrong usage or settings: trying again cannot help.
+    Usage(String),
+    /// `inspect` found no record, and has said so.
+    NoRecord,
+    /// The reader of standard output has seen enough, as `head` does.
+    ClosedPipe,
+}
+
+impl Failure {
+    pub fn usage(message: impl Into<String>) -> Self {
+        Self::Usage(message.into())
+    }
+
+    pub(super) fn report(self) -> ExitCode {
+        ExitCode::from(match self {
+            Self::ClosedPipe => 0,
+            Self::Failed(error) => {
+                logging::last_words(&format!("{error:#}"));
+                1
+            }
+            Self::Usage(message) => {
+                logging::last_words(&message);
+                2
+            }
+            Self::NoRecord => 3,
+        })
+    }
+}
+
+impl<E: Into<anyhow::Error>> From<E> for Failure {
+    fn from(error: E) -> Self {
+        Self::Failed(error.into())
+    }
+}

@@ -1,0 +1,80 @@
+//! What commands print on standard output.
+
+use std::borrow::Cow;
+use std::fmt::Display;
+use std::io::{self, BufWriter, ErrorKind, Stdout, Write};
+
+use serde::Serialize;
+
+use super::{Failure, Outcome};
+
+/// Buffered standard output. It is flushed when the command ends; flush it before a long wait too.
+pub struct Output {
+    json: bool,
+    writer: BufWriter<Stdout>,
+}
+
+impl Output {
+    pub(super) fn new(json: bool) -> Self {
+        Self { json, writer: BufWriter::with_capacity(64 << 10, io::stdout()) }
+    }
+
+    /// Whether `--json` was given.
+    pub fn is_json(&self) -> bool {
+        self.json
+    }
+
+    /// Prints `object` under `--json`, and otherwise `text`.
+    pub fn report(&mut self, object: &impl Serialize, text: impl Display) -> Outcome {
+        if self.json { self.object(object) } else { self.line(text) }
+    }
+
+    pub fn object(&mut self, object: &impl Serialize) -> Outcome {
+        serde_json::to_writer(&mut self.writer, object).map_err(|error| write_failure(error.into()))?;
+        self.bytes(b"\n")
+    }
+
+    /// Users' text in `text` must have been through [`printable`].
+    pub fn line(&mut self, text: impl Display) -> Outcome {
+        writeln!(self.writer, "{text}").map_err(write_failure)
+    }
+
+    pub fn bytes(&mut self, bytes: &[u8]) -> Outcome {
+        self.writer.write_all(bytes).map_err(write_failure)
+    }
+
+    pub fn flush(&mut self) -> Outcome {
+        self.writer.flush().map_err(write_failure)
+    }
+}
+
+fn write_failure(error: io::Error) -> Failure {
+    match error.kind() {
+        ErrorKind::BrokenPipe => Failure::ClosedPipe,
+        _ => anyhow::Error::new(error).context("Cannot write to standard output").into(),
+    }
+}
+
+/// Escapes what would steer a terminal: control characters, line breaks and changes of direction.
+pub fn printable(text: &str) -> Cow<'_, str> {
+    let steers = |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    if !text.contains(steers) {
+        return text.into();
+    }
+    let mut escaped = String::with_capacity(text.len() + 8);
+    for c in text.chars() {
+        if steers(c) { escaped.extend(c.escape_default()) } else { escaped.push(c) }
+    }
+    escaped.into()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::printable;
+
+    #[test]
+    fn only_what_steers_a_terminal_is_escaped() {
+        assert_eq!(printable("Åsa \"订单\" \\ 7"), "Åsa \"订单\" \\ 7");
+        assert_eq!(printable("a\x1b[2J\r\n\u{9b}\u{202e}b"), r"a\u{1b}[2J\r\n\u{9b}\u{202e}b");
+    }
+}

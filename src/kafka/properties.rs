@@ -1,0 +1,177 @@
+//! Checks the librdkafka properties that a user gives. No message quotes a value: it may be a secret.
+
+use std::collections::BTreeMap;
+
+use rdkafka::ClientConfig;
+use rdkafka::error::KafkaError;
+use rdkafka::types::RDKafkaConfRes;
+use secrecy::{ExposeSecret, SecretString};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Accepted {
+    PassOn,
+    /// It asks for what the gate does anyway. Each client keeps the gate's own value.
+    Redundant,
+}
+
+/// Other names of a property, and the one used here.
+const ALIASES: [(&str, &str); 12] = [
+    ("auto.commit.enable", "enable.auto.commit"),
+    ("compression.codec", "compression.type"),
+    ("delivery.timeout.ms", "message.timeout.ms"),
+    ("fetch.message.max.bytes", "max.partition.fetch.bytes"),
+    ("max.in.flight", "max.in.flight.requests.per.connection"),
+    ("message.send.max.retries", "retries"),
+    ("metadata.broker.list", "bootstrap.servers"),
+    ("queue.buffering.max.ms", "linger.ms"),
+    ("request.required.acks", "acks"),
+    ("sasl.mechanisms", "sasl.mechanism"),
+    ("sasl.oauthbearer.client.credentials.client.id", "sasl.oauthbearer.client.id"),
+    ("sasl.oauthbearer.client.credentials.client.secret", "sasl.oauthbearer.client.secret"),
+];
+
+const OFFSETS: &str = "the gate commits offsets in the transaction that holds the output";
+const ONCE: &str = "each record must be written once, in order, and to every replica in sync";
+const GROUP: &str = "the gate's handover of shards rests on its own group and protocol";
+
+/// A property that the gate sets itself, the values that agree with it, and why no other will do.
+const RESERVED: [(&str, &[&str], &str); 24] = [
+    ("acks", &["all", "-1"], ONCE),
+    ("allow.auto.create.topics", &["false"], "the gate creates its topics with safe settings"),
+    ("api.version.request", &["true"], "transactions need it"),
+    ("auto.offset.reset", &["error"], "it would skip or repeat events; see `input.start` and `reset`"),
+    ("bootstrap.servers", &[], "set `kafka.brokers` instead"),
+    ("delivery.report.only.error", &["false"], "the gate waits for each record's acknowledgement"),
+    ("enable.auto.commit", &["false"], OFFSETS),
+    ("enable.auto.offset.store", &["false"], OFFSETS),
+    ("enable.idempotence", &["true"], ONCE),
+    ("enable.partition.eof", &[], "the gate finds the end of a partition itself"),
+    ("group.id", &[], "the group is `dedup-gate.<component>.run`"),
+    ("group.instance.id", &[], GROUP),
+    ("group.protocol", &["classic"], GROUP),
+    ("group.protocol.type", &["consumer"], GROUP),
+    ("group.remote.assignor", &[], GROUP),
+    ("isolation.level", &["read_committed"], "the gate would take aborted records for real ones"),
+    ("message.timeout.ms", &[], "it follows `transaction.timeout.ms`"),
+    ("offset.store.method", &["broker"], OFFSETS),
+    ("partition.assignment.strategy", &["cooperative-sticky"], GROUP),
+    ("partitioner", &[], "the gate chooses each record's partition; see `state.placement`"),
+    ("queuing.strategy", &["fifo"], ONCE),
+    ("retries", &["2147483647"], ONCE),
+    ("topic.blacklist", &[], "it could hide a topic from the gate"),
+    ("transactional.id", &[], "each instance needs its own, which it keeps in `state.dir`"),
+];
+
+/// What a misspelt name is compared with. librdkafka offers no list.
+const COMMON: [&str; 22] = [
+    "client.id",
+    "client.rack",
+    "compression.type",
+    "fetch.max.bytes",
+    "heartbeat.interval.ms",
+    "linger.ms",
+    "sasl.mechanism",
+    "sasl.oauthbearer.client.id",
+    "sasl.oauthbearer.client.secret",
+    "sasl.oauthbearer.method",
+    "sasl.oauthbearer.scope",
+    "sasl.oauthbearer.token.endpoint.url",
+    "sasl.password",
+    "sasl.username",
+    "security.protocol",
+    "session.timeout.ms",
+    "socket.timeout.ms",
+    "ssl.ca.location",
+    "ssl.certificate.location",
+    "ssl.key.location",
+    "ssl.key.password",
+    "transaction.timeout.ms",
+];
+
+/// One name for each property. Two names for one would reach librdkafka in no fixed order.
+pub fn canonical(name: &str) -> &str {
+    // librdkafka takes a topic's properties with this prefix too.
+    let name = name.strip_prefix("topic.").filter(|rest| exists(rest) && !is_global(name)).unwrap_or(name);
+    ALIASES.iter().find(|(alias, _)| *alias == name).map_or(name, |(_, canonical)| canonical)
+}
+
+fn is_global(name: &str) -> bool {
+    name.starts_with("topic.metadata.") || name == "topic.blacklist"
+}
+
+pub fn exists(name: &str) -> bool {
+    !matches!(read_back(name, ""), Err(KafkaError::ClientConfig(RDKafkaConfRes::RD_KAFKA_CONF_UNKNOWN, ..)))
+}
+
+pub fn is_secret(name: &str) -> bool {
+    let words = ["password", "passphrase", "secret", "key.pem", ".config", ".extensions", ".url", "username"];
+    words.iter().any(|word| name.contains(word))
+}
+
+/// `name` is [`canonical`].
+pub fn check(name: &str, value: &str) -> Result<Accepted, String> {
+    if let Some((_, agreeing, why)) = RESERVED.iter().find(|(reserved, ..)| *reserved == name) {
+        let agrees = agreeing.iter().any(|agreeing| agreeing.eq_ignore_ascii_case(value));
+        return if agrees { Ok(Accepted::Redundant) } else { Err(format!("refused, because {why}")) };
+    }
+    let understood = read_back(name, value).map_err(|error| explain(name, &error))?;
+    // librdkafka reads as far as the digits go, so `30s` would be 30 ms.
+    let is_amount =
+        [".ms", ".bytes", ".kbytes", ".messages", ".size", ".seconds"].iter().any(|end| name.ends_with(end));
+    if is_amount && value.trim().parse::<f64>().is_err() {
+        return Err("expected a plain number, in the unit that the name ends with".into());
+    }
+    if name == "max.in.flight.requests.per.connection" && understood.parse().is_ok_and(|most: u32| most > 5) {
+        return Err(format!("refused above 5, because {ONCE}"));
+    }
+    Ok(Accepted::PassOn)
+}
+
+/// Finds what librdkafka would report only on connecting, or never.
+pub fn check_together(properties: &BTreeMap<String, SecretString>) -> Result<(), String> {
+    let get = |name: &str| properties.get(name).map(ExposeSecret::expose_secret);
+    let uses_sasl = get("security.protocol").is_some_and(|name| name.to_lowercase().starts_with("sasl"));
+    let has_login = get("sasl.username").is_some() && get("sasl.password").is_some();
+    match get("sasl.mechanism") {
+        _ if !uses_sasl => Ok(()),
+        Some("OAUTHBEARER") => Ok(()),
+        Some("PLAIN" | "SCRAM-SHA-256" | "SCRAM-SHA-512") if has_login => Ok(()),
+        Some("PLAIN" | "SCRAM-SHA-256" | "SCRAM-SHA-512") => {
+            Err("This `sasl.mechanism` needs the properties `sasl.username` and `sasl.password`".into())
+        }
+        _ => Err(
+            "SASL needs the property `sasl.mechanism`: PLAIN, SCRAM-SHA-256, SCRAM-SHA-512 or OAUTHBEARER"
+                .into(),
+        ),
+    }
+}
+
+/// The value as librdkafka understands it, where it tells.
+fn read_back(name: &str, value: &str) -> Result<String, KafkaError> {
+    Ok(ClientConfig::new().set(name, value).create_native_config()?.get(name).unwrap_or_default())
+}
+
+/// librdkafka's own description may quote the value, so only its harmless parts are used.
+fn explain(name: &str, error: &KafkaError) -> String {
+    let KafkaError::ClientConfig(result, description, ..) = error else {
+        return "it holds a NUL character".into();
+    };
+    if *result == RDKafkaConfRes::RD_KAFKA_CONF_UNKNOWN {
+        let nearest = COMMON.iter().min_by_key(|common| strsim::damerau_levenshtein(name, common));
+        return match nearest.filter(|common| strsim::normalized_damerau_levenshtein(name, common) >= 0.7) {
+            Some(common) => format!("librdkafka has no such property. Did you mean `{common}`?"),
+            None => "librdkafka has no such property".into(),
+        };
+    }
+    match (name, description.rsplit_once("outside allowed range ")) {
+        ("sasl.jaas.config", _) => "that is Java's; set `sasl.username` and `sasl.password`".into(),
+        ("ssl.truststore.location", _) => "that is Java's; set `ssl.ca.location` to a PEM file".into(),
+        ("security.protocol", _) => "expected PLAINTEXT, SSL, SASL_PLAINTEXT or SASL_SSL".into(),
+        ("compression.type", _) => "expected none, gzip, snappy, lz4 or zstd".into(),
+        (_, Some((_, range))) => format!("it must be in the range {}", range.trim()),
+        _ if description.contains("not supported in this build") => {
+            "this build of librdkafka lacks it".into()
+        }
+        _ => "librdkafka does not accept this value".into(),
+    }
+}
