@@ -1,0 +1,8 @@
+//! Tests on real Apache Kafka. They are one program so that they can share a broker.
+
+#![allow(clippy::expect_used, clippy::unwrap_used, reason = "a panic is how a test fails")]
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod harness;

@@ -1,0 +1,49 @@
+//! The decision table, written again from the documentation.
+
+use std::collections::HashMap;
+
+use super::Event;
+
+/// Each prints, with `{:?}`, as the gate names it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Reason {
+    NoPreviousData,
+    NewerData,
+    SameData,
+    StaleData,
+    Invalid,
+}
+
+impl Reason {
+    /// `last` is the last event forwarded for the same id.
+    pub fn of(event: Event, last: Option<Event>) -> Self {
+        match last {
+            _ if event.is_broken() => Self::Invalid,
+            None => Self::NoPreviousData,
+            Some(last) if last.content == event.content => Self::SameData,
+            Some(last) if last.time < event.time => Self::NewerData,
+            Some(_) => Self::StaleData,
+        }
+    }
+
+    pub fn proceeds(self) -> bool {
+        matches!(self, Self::NoPreviousData | Self::NewerData)
+    }
+}
+
+#[derive(Default)]
+pub struct Model(HashMap<u32, Event>);
+
+impl Model {
+    pub fn decide(&mut self, event: Event) -> Reason {
+        let reason = Reason::of(event, self.0.get(&event.id).copied());
+        if reason.proceeds() {
+            self.0.insert(event.id, event);
+        }
+        reason
+    }
+
+    pub fn expire(&mut self, id: u32) {
+        self.0.remove(&id);
+    }
+}
