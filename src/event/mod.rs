@@ -1,11 +1,20 @@
 //! From a record's bytes to a CloudEvent's attributes and data.
 
+mod attributes;
+mod binary;
+mod cloud_event;
+mod envelope;
+mod field;
+mod invalid;
+pub mod json;
+mod media;
+mod payload;
 mod record;
+pub mod time;
 
+pub use attributes::{Attribute, Known};
+pub use cloud_event::{CloudEvent, Query, attribute, is_bare_tombstone};
+pub use field::Field;
+pub use invalid::{Invalid, excerpt};
+pub use payload::{Lookup, Payload};
 pub use record::{Header, Headers, HeadersBuf, Record};
-
-/// A CloudEvent attribute as text, if the record has it. It parses the record anew, so it is for
-/// rare uses such as incidents and traces.
-pub fn attribute(_record: &Record, _name: &str) -> Option<String> {
-    unimplemented!()
-}

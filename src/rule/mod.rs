@@ -1,11 +1,19 @@
 //! What a record means (its id, time and content), and the decision that follows.
 
+mod content;
 mod decision;
+mod event_time;
+mod id;
+mod parsed;
 mod placement;
+mod plan;
 mod reading;
+mod selector;
 mod settings;
 
+pub use crate::event::Invalid;
 pub use decision::{Action, Content, Decision, IdHash, Reason, Stored};
+pub use id::MAX_ID_BYTES;
 pub use placement::{Placement, murmur2_partition};
-pub use reading::{Facts, Invalid, Rule, Scratch};
+pub use reading::{Facts, MAX_RECORD_BYTES, Rule, Scratch};
 pub use settings::{Mode, OnInvalid, RuleSettings, SameTime, TimeFormat, Tombstones};

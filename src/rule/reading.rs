@@ -1,17 +1,26 @@
 //! Applies the compiled rule to one record.
 
-use super::RuleSettings;
-use crate::event::Record;
+use super::parsed::Parsed;
+use super::plan::Plan;
+use super::{Invalid, RuleSettings, Stored, Tombstones, content, event_time, id};
+use crate::event::json::Canonical;
+use crate::event::{Record, is_bare_tombstone};
+
+/// The limit on [`Record::size`].
+pub const MAX_RECORD_BYTES: usize = 16 << 20;
 
 /// The `rule.*` settings, checked and compiled. Threads share it.
 #[derive(Clone, Debug)]
 pub struct Rule {
     settings: RuleSettings,
+    plan: Plan,
 }
 
 /// Buffers that one thread reuses from record to record.
 #[derive(Debug, Default)]
-pub struct Scratch {}
+pub struct Scratch {
+    canonical: Canonical,
+}
 
 /// What a decision needs to know of an event, besides its id.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,18 +31,10 @@ pub struct Facts {
     pub hash: Option<[u8; 32]>,
 }
 
-/// Why a record cannot be decided.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Invalid {
-    /// One of a few fixed words, such as `missing-subject`, to group by.
-    pub code: &'static str,
-    pub message: String,
-}
-
 impl Rule {
     /// The error names the setting that is wrong.
     pub fn compile(settings: &RuleSettings) -> Result<Self, String> {
-        Ok(Self { settings: settings.clone() })
+        Ok(Self { settings: settings.clone(), plan: Plan::compile(settings)? })
     }
 
     pub fn settings(&self) -> &RuleSettings {
@@ -43,11 +44,56 @@ impl Rule {
     /// Appends the record's id to `ids`. An invalid record appends nothing.
     pub fn read(
         &self,
-        _record: &Record,
-        _now_ms: i64,
-        _scratch: &mut Scratch,
-        _ids: &mut Vec<u8>,
+        record: &Record,
+        now_ms: i64,
+        scratch: &mut Scratch,
+        ids: &mut Vec<u8>,
     ) -> Result<Facts, Invalid> {
-        unimplemented!()
+        if record.size() > MAX_RECORD_BYTES {
+            let message =
+                format!("The record has {} bytes, over the limit of {MAX_RECORD_BYTES}", record.size());
+            return Err(Invalid::new("too-large", message));
+        }
+        if is_bare_tombstone(record) {
+            ids.extend_from_slice(self.tombstone_id(record)?);
+            return Ok(Facts { time_ns: Stored::NO_TIME, hash: None });
+        }
+        let start = ids.len();
+        self.read_event(record, now_ms, &mut scratch.canonical, ids).inspect_err(|_| ids.truncate(start))
+    }
+
+    #[inline]
+    fn read_event(
+        &self,
+        record: &Record,
+        now_ms: i64,
+        out: &mut Canonical,
+        ids: &mut Vec<u8>,
+    ) -> Result<Facts, Invalid> {
+        let mut parsed = Parsed::new(record);
+        parsed.read(&self.plan, out)?;
+        id::append(&self.plan.id, &parsed, ids)?;
+        let mut time_ns = Stored::NO_TIME;
+        if let Some(part) = &self.plan.time {
+            time_ns = event_time::read(part, self.settings.time_format, &parsed)?;
+            if let Some(max_future_ns) = self.plan.max_future_ns {
+                event_time::check_not_ahead(part, time_ns, now_ms, max_future_ns)?;
+            }
+        }
+        Ok(Facts { time_ns, hash: Some(content::hash(&self.plan, &parsed, out)?) })
+    }
+
+    fn tombstone_id<'a>(&self, record: &Record<'a>) -> Result<&'a [u8], Invalid> {
+        let message = match (self.settings.tombstones, record.key) {
+            (Tombstones::Forward, Some(key @ [_, ..])) => return id::check_length(key).map(|()| key),
+            (Tombstones::Forward, _) => {
+                "Missing required key: rule.tombstones takes a tombstone's id from its key"
+            }
+            (Tombstones::Invalid, _) => {
+                "Missing required CloudEvent.Subject: the record is a bare tombstone. \
+                 If the topic's key is the id, set rule.tombstones = \"forward\""
+            }
+        };
+        Err(Invalid::new("tombstone", message))
     }
 }

@@ -1,0 +1,17 @@
+//! Reads JSON in one pass and without a tree.
+//!
+//! A general parser does not fit: numbers must stay exact whatever their size, text cut in the
+//! middle of a surrogate pair must be accepted, and this is where most of an event's time goes.
+//! Functions take the whole text and a position, and return the position after what they read.
+
+mod canonical;
+mod guide;
+pub mod number;
+pub mod string;
+mod syntax;
+mod walk;
+
+pub use canonical::{Canonical, Mark};
+pub use guide::{Guide, Pointer};
+pub use syntax::{Error, MAX_DEPTH, each_member, expect_end, token, without_bom};
+pub use walk::Walk;

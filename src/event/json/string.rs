@@ -1,0 +1,160 @@
+//! JSON strings, sixteen bytes at a time. Each function starts just after the opening quote.
+//!
+//! Bytes that are not UTF-8 pass as they are, and a lone surrogate becomes the three bytes that
+//! UTF-8 would give it, so such text still compares exactly.
+
+use std::borrow::Cow;
+
+use wide::u8x16;
+
+use super::Error;
+
+pub(super) const WINDOW: usize = 16;
+
+/// The bytes from `at`, with zeros past the end.
+#[inline(always)]
+pub(super) fn window(bytes: &[u8], at: usize) -> [u8; WINDOW] {
+    match bytes.get(at..at + WINDOW).and_then(<[u8]>::first_chunk) {
+        Some(window) => *window,
+        None => last_window(bytes, at),
+    }
+}
+
+#[inline(never)]
+fn last_window(bytes: &[u8], at: usize) -> [u8; WINDOW] {
+    let rest = bytes.get(at..).unwrap_or_default();
+    let word = match bytes.last_chunk() {
+        Some(last) if !rest.is_empty() => u128::from_le_bytes(*last) >> (8 * (WINDOW - rest.len())),
+        _ => rest.iter().rfold(0, |word, &byte| word << 8 | u128::from(byte)),
+    };
+    word.to_le_bytes()
+}
+
+/// A bit for each quote, backslash and control character.
+#[inline(always)]
+fn specials(window: [u8; WINDOW]) -> u32 {
+    let bytes = u8x16::from_array(window);
+    let control = bytes.min(u8x16::splat(0x1f)).simd_eq(bytes);
+    (bytes.simd_eq(u8x16::splat(b'"')) | bytes.simd_eq(u8x16::splat(b'\\')) | control).to_bitmask()
+}
+
+#[inline(always)]
+fn next_special(json: &[u8], mut at: usize) -> usize {
+    loop {
+        match specials(window(json, at)) {
+            0 => at += WINDOW,
+            found => return at + found.trailing_zeros() as usize,
+        }
+    }
+}
+
+/// The string's text, if it has no escapes.
+#[inline(always)]
+pub fn plain(json: &[u8], at: usize) -> Option<(&[u8], usize)> {
+    let end = next_special(json, at);
+    match json.get(at..end + 1) {
+        Some([text @ .., b'"']) => Some((text, end + 1)),
+        _ => None,
+    }
+}
+
+#[inline(always)]
+pub fn read(json: &[u8], at: usize) -> Result<(Cow<'_, [u8]>, usize), Error> {
+    match plain(json, at) {
+        Some((text, end)) => Ok((Cow::Borrowed(text), end)),
+        None => read_escaped(json, at),
+    }
+}
+
+#[inline(never)]
+fn read_escaped(json: &[u8], at: usize) -> Result<(Cow<'_, [u8]>, usize), Error> {
+    let mut text = Vec::with_capacity(4 * WINDOW);
+    let end = append(json, at, &mut text)?;
+    Ok((Cow::Owned(text), end))
+}
+
+/// The text of `json` if that is one string with its quotes, and nothing else.
+pub fn unquote(json: &[u8]) -> Option<Cow<'_, [u8]>> {
+    let (text, end) = read(json.strip_prefix(b"\"")?, 0).ok()?;
+    (end + 1 == json.len()).then_some(text)
+}
+
+#[inline(always)]
+pub(super) fn skip(json: &[u8], mut at: usize) -> Result<usize, Error> {
+    loop {
+        at = next_special(json, at);
+        if json.get(at) == Some(&b'"') {
+            return Ok(at + 1);
+        }
+        (_, at) = escape(json, at)?;
+    }
+}
+
+/// Appends the string's text to `out`.
+#[inline(always)]
+pub fn append(json: &[u8], mut at: usize, out: &mut Vec<u8>) -> Result<usize, Error> {
+    loop {
+        // Copying a whole window and taking back the excess is faster than a copy of varying length.
+        let (window, length) = (window(json, at), out.len());
+        out.extend_from_slice(&window);
+        let found = specials(window);
+        if found == 0 {
+            at += WINDOW;
+            continue;
+        }
+        let plain = found.trailing_zeros() as usize;
+        out.truncate(length + plain);
+        at += plain;
+        if json.get(at) == Some(&b'"') {
+            return Ok(at + 1);
+        }
+        at = append_escapes(json, at, out)?;
+    }
+}
+
+#[inline(never)]
+fn append_escapes(json: &[u8], mut at: usize, out: &mut Vec<u8>) -> Result<usize, Error> {
+    loop {
+        let code;
+        (code, at) = escape(json, at)?;
+        let tail = |shift: u32| 0x80 | (code >> shift) as u8 & 0x3f;
+        match code {
+            0..0x80 => out.push(code as u8),
+            0x80..0x800 => out.extend_from_slice(&[0xc0 | (code >> 6) as u8, tail(0)]),
+            0x800..0x1_0000 => out.extend_from_slice(&[0xe0 | (code >> 12) as u8, tail(6), tail(0)]),
+            _ => out.extend_from_slice(&[0xf0 | (code >> 18) as u8, tail(12), tail(6), tail(0)]),
+        }
+        if json.get(at) != Some(&b'\\') {
+            return Ok(at);
+        }
+    }
+}
+
+/// The code point that the escape at `at` stands for.
+#[inline]
+fn escape(json: &[u8], at: usize) -> Result<(u32, usize), Error> {
+    let byte = match json.get(at..at + 2) {
+        Some(&[b'\\', byte @ (b'"' | b'\\' | b'/')]) => byte,
+        Some(b"\\n") => b'\n',
+        Some(b"\\r") => b'\r',
+        Some(b"\\t") => b'\t',
+        Some(b"\\b") => 0x08,
+        Some(b"\\f") => 0x0c,
+        _ => return unicode_escape(json, at).ok_or_else(|| Error::at(at.min(json.len()))),
+    };
+    Ok((byte.into(), at + 2))
+}
+
+fn unicode_escape(json: &[u8], at: usize) -> Option<(u32, usize)> {
+    let unit = |at: usize| {
+        let digits = json.get(at..at + 6)?.strip_prefix(b"\\u")?;
+        digits.iter().try_fold(0, |unit, &digit| Some(unit << 4 | char::from(digit).to_digit(16)?))
+    };
+    let first = unit(at)?;
+    if (0xd800..0xdc00).contains(&first)
+        && let Some(second @ 0xdc00..0xe000) = unit(at + 6)
+    {
+        return Some((0x1_0000 + ((first - 0xd800) << 10) + (second - 0xdc00), at + 12));
+    }
+    Some((first, at + 6))
+}

@@ -1,0 +1,155 @@
+//! The pass over a value: checks it, finds what a guide points at, and writes its canonical form.
+
+use std::ops::Range;
+
+use super::syntax::{each_item, expect};
+use super::{Canonical, Error, Guide, MAX_DEPTH, Mark, each_member, expect_end, number, string, token};
+
+pub struct Walk<'a> {
+    pub json: &'a [u8],
+    pub out: &'a mut Canonical,
+    /// The place of what each of the guide's pointers found.
+    pub found: &'a mut [Option<Range<usize>>],
+}
+
+impl Walk<'_> {
+    /// Reads the value at `at`, and writes it only if `write` is set.
+    #[inline]
+    pub fn read(&mut self, at: usize, guide: Option<&Guide>, write: bool) -> Result<usize, Error> {
+        self.found.fill(None);
+        let guide = guide.filter(|guide| !guide.is_empty());
+        if write { self.value::<true>(at, guide, 0) } else { self.value::<false>(at, guide, 0) }
+    }
+
+    /// Reads one value that is the whole text. On an error it has written and found nothing.
+    pub fn read_all(&mut self, guide: Option<&Guide>, write: bool) -> Result<(), Error> {
+        let start = self.out.end();
+        self.read(0, guide, write).and_then(|end| expect_end(self.json, end)).inspect_err(|_| {
+            self.out.rewind(start);
+            self.found.fill(None);
+        })
+    }
+
+    #[inline(always)]
+    fn value<const WRITE: bool>(
+        &mut self,
+        at: usize,
+        guide: Option<&Guide>,
+        depth: usize,
+    ) -> Result<usize, Error> {
+        let json = self.json;
+        match token(json, at) {
+            (b'"', at) if WRITE => self.out.string(json, at + 1),
+            (b'"', at) => string::skip(json, at + 1),
+            (b'-' | b'0'..=b'9', at) if WRITE => self.out.number(json, at),
+            (b'-' | b'0'..=b'9', at) => number::skip(json, at),
+            (b'{' | b'[', _) if depth == MAX_DEPTH => Err(Error::TOO_DEEP),
+            (b'{', at) if WRITE => self.write_object(at, guide, depth + 1),
+            (b'{', at) => self.skip_object(at, guide, depth + 1),
+            (b'[', at) => self.array::<WRITE>(at, guide, depth + 1),
+            (_, at) => self.literal::<WRITE>(at),
+        }
+    }
+
+    /// Reads a value that a pointer leads to or through.
+    #[inline(never)]
+    fn guided<const WRITE: bool>(&mut self, at: usize, guide: &Guide, depth: usize) -> Result<usize, Error> {
+        // Of members that share a name, a pointer follows the last.
+        for &slot in &guide.slots_below {
+            self.found[slot] = None;
+        }
+        let (_, start) = token(self.json, at);
+        let end = if WRITE && !guide.excluded {
+            self.value::<true>(start, Some(guide), depth)?
+        } else {
+            self.value::<false>(start, Some(guide), depth)?
+        };
+        if let Some(slot) = guide.slot {
+            self.found[slot] = Some(start..end);
+        }
+        Ok(end)
+    }
+
+    #[inline(always)]
+    fn child<const WRITE: bool>(
+        &mut self,
+        at: usize,
+        guide: Option<&Guide>,
+        depth: usize,
+    ) -> Result<usize, Error> {
+        match guide {
+            None => self.value::<WRITE>(at, None, depth),
+            Some(guide) => self.guided::<WRITE>(at, guide, depth),
+        }
+    }
+
+    fn literal<const WRITE: bool>(&mut self, at: usize) -> Result<usize, Error> {
+        let (mark, length) = match self.json.get(at..).unwrap_or_default() {
+            [b't', b'r', b'u', b'e', ..] => (Mark::True, 4),
+            [b'f', b'a', b'l', b's', b'e', ..] => (Mark::False, 5),
+            [b'n', b'u', b'l', b'l', ..] => (Mark::Null, 4),
+            _ => return Err(Error::at(at)),
+        };
+        if WRITE {
+            self.out.mark(mark);
+        }
+        Ok(at + length)
+    }
+
+    #[inline(never)]
+    fn array<const WRITE: bool>(
+        &mut self,
+        at: usize,
+        guide: Option<&Guide>,
+        depth: usize,
+    ) -> Result<usize, Error> {
+        if WRITE {
+            self.out.mark(Mark::Open);
+        }
+        let mut count = 0;
+        let end = each_item(self.json, at + 1, b']', |at| {
+            count += 1;
+            self.child::<WRITE>(at, guide.and_then(|guide| guide.element(count - 1)), depth)
+        })?;
+        if WRITE {
+            self.out.mark(Mark::Array);
+        }
+        Ok(end)
+    }
+
+    #[inline(never)]
+    fn skip_object(&mut self, at: usize, guide: Option<&Guide>, depth: usize) -> Result<usize, Error> {
+        each_member(self.json, at, |name, at| {
+            self.child::<false>(at, guide.and_then(|guide| guide.member(&name)), depth)
+        })
+    }
+
+    #[inline(never)]
+    fn write_object(&mut self, at: usize, guide: Option<&Guide>, depth: usize) -> Result<usize, Error> {
+        let json = self.json;
+        let object = self.out.open_object();
+        let end = each_item(json, at + 1, b'}', |at| {
+            let (member, at) = self.out.open_member(json, expect(json, at, b'"')?)?;
+            let guide = guide.and_then(|guide| guide.member(self.out.name(&member)));
+            let end = self.child::<true>(expect(json, at, b':')?, guide, depth)?;
+            if guide.is_some_and(|guide| guide.excluded) {
+                self.out.drop_member(member);
+            } else {
+                self.out.keep_member(member);
+            }
+            Ok(end)
+        })?;
+        self.out.close_object(object);
+        Ok(end)
+    }
+}
+
+impl Canonical {
+    /// Writes a value that an earlier walk found, less what `excluded` points at.
+    pub fn value(&mut self, json: &[u8], excluded: Option<&Guide>) {
+        if (Walk { json, out: self, found: &mut [] }).read_all(excluded, true).is_err() {
+            self.text(json);
+            self.mark(Mark::Malformed);
+        }
+    }
+}

@@ -1,0 +1,62 @@
+//! A record's time.
+
+use super::TimeFormat;
+use super::parsed::Parsed;
+use super::plan::{Part, Place};
+use crate::event::time::{TimeError, in_range, parse_rfc3339, parse_unix};
+use crate::event::{Field, Invalid, excerpt};
+
+const MILLISECOND_NS: i128 = 1_000_000;
+
+#[inline]
+pub fn read(part: &Part, format: TimeFormat, parsed: &Parsed) -> Result<i128, Invalid> {
+    if let Place::Timestamp = part.place {
+        let timestamp_ms = parsed.record.timestamp_ms;
+        if timestamp_ms < 0 {
+            return Err(parsed.missing(part));
+        }
+        return in_range(i128::from(timestamp_ms) * MILLISECOND_NS).map_err(|error| {
+            unusable(part, format, Field::Text(timestamp_ms.to_string().as_bytes()), error)
+        });
+    }
+    let field = parsed.require(part)?;
+    let time = field.text().ok_or(TimeError::Malformed).and_then(|text| match format {
+        TimeFormat::Rfc3339 => parse_rfc3339(&text),
+        TimeFormat::UnixS => parse_unix(&text, 9),
+        TimeFormat::UnixMs => parse_unix(&text, 6),
+        TimeFormat::UnixUs => parse_unix(&text, 3),
+        TimeFormat::UnixNs => parse_unix(&text, 0),
+    });
+    time.map_err(|error| unusable(part, format, field, error))
+}
+
+#[cold]
+fn unusable(part: &Part, format: TimeFormat, field: Field, error: TimeError) -> Invalid {
+    let text = field.text().unwrap_or(field.bytes().into());
+    let problem = match (error, format) {
+        (TimeError::NoOffset, _) => "has no offset, such as Z or +01:00, so its instant is unknown",
+        (TimeError::OutOfRange, _) => "is outside the years 0000 to 9999: check the unit in rule.time_format",
+        (_, TimeFormat::Rfc3339) if parse_unix(&text, 0).is_ok() => {
+            "is a number: set rule.time_format to unix-s, unix-ms, unix-us or unix-ns"
+        }
+        (_, TimeFormat::Rfc3339) => "is not an RFC 3339 time, such as 2026-03-14T09:20:01Z",
+        _ => "is not the number that rule.time_format asks for",
+    };
+    Invalid::new("invalid-time", format!("Invalid {}: {} {problem}", part.title(), excerpt(&text)))
+}
+
+#[inline]
+pub fn check_not_ahead(part: &Part, time_ns: i128, now_ms: i64, max_future_ns: i128) -> Result<(), Invalid> {
+    if time_ns - i128::from(now_ms) * MILLISECOND_NS <= max_future_ns {
+        return Ok(());
+    }
+    let time = chrono::DateTime::from_timestamp_millis((time_ns / MILLISECOND_NS) as i64).unwrap_or_default();
+    Err(Invalid::new(
+        "future-time",
+        format!(
+            "Invalid {}: {time:?} is further in the future than rule.max_future allows, \
+             and would make every later update stale",
+            part.title()
+        ),
+    ))
+}

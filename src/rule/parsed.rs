@@ -1,0 +1,119 @@
+//! A record, read as far as the plan needs.
+
+use super::plan::{Part, Place, Plan};
+use super::selector::Root;
+use crate::event::json::{Canonical, Mark};
+use crate::event::{Attribute, CloudEvent, Field, Invalid, Known, Payload, Record};
+
+pub struct Parsed<'a> {
+    pub record: &'a Record<'a>,
+    is_event: bool,
+    event: CloudEvent<'a>,
+    value: Payload<'a>,
+    timestamp: Option<String>,
+}
+
+impl<'a> Parsed<'a> {
+    #[inline]
+    pub fn new(record: &'a Record<'a>) -> Self {
+        Self {
+            record,
+            is_event: false,
+            event: CloudEvent::default(),
+            value: Payload::default(),
+            timestamp: None,
+        }
+    }
+
+    /// Leaves in `out` one item for the whole data and one for the whole value, where they are content.
+    #[inline]
+    pub fn read(&mut self, plan: &Plan, out: &mut Canonical) -> Result<(), Invalid> {
+        out.rewind(0);
+        if plan.reads_event {
+            self.is_event = self.event.read(self.record, &plan.event, out)?;
+            if !self.is_event {
+                // With no data, all of a plain record's versions would hash alike and be ignored.
+                self.event.data = Payload::of_value(self.record, &plan.event.data, out)?;
+            }
+            if plan.event.data.written && self.event.data.whole().is_none() {
+                self.write_reference(out);
+            }
+        }
+        if plan.value.used {
+            self.value = Payload::of_value(self.record, &plan.value, out)?;
+            if plan.value.written && self.value.whole().is_none() {
+                out.mark(Mark::Absent);
+            }
+        }
+        if plan.reads_timestamp && self.record.timestamp_ms >= 0 {
+            self.timestamp = Some(self.record.timestamp_ms.to_string());
+        }
+        Ok(())
+    }
+
+    /// Writes what stands for data that an event does not have: its `dataref`, or nothing.
+    pub fn write_reference(&self, out: &mut Canonical) {
+        match self.reference() {
+            Some(reference) => {
+                out.text(&reference.text().unwrap_or(reference.bytes().into()));
+                out.mark(Mark::Reference);
+            }
+            None => out.mark(Mark::Absent),
+        }
+    }
+
+    fn reference(&self) -> Option<Field<'a>> {
+        self.event.get(Attribute::Known(Known::DataRef)).filter(|reference| !reference.is_empty())
+    }
+
+    #[inline]
+    pub fn payload(&self, root: Root) -> &Payload<'a> {
+        match root {
+            Root::Data => &self.event.data,
+            Root::Value => &self.value,
+        }
+    }
+
+    #[inline(always)]
+    pub fn get(&self, place: &Place) -> Option<Field<'_>> {
+        match place {
+            Place::Attribute(attribute) => self.event.get(*attribute).filter(|field| !field.is_empty()),
+            Place::Whole(root) => self.payload(*root).whole(),
+            Place::Slot(root, slot) => self.payload(*root).at(*slot),
+            Place::Key => self.record.key.map(Field::Text),
+            Place::Header(name) => self.record.headers.get(name).map(Field::Text),
+            Place::Timestamp => self.timestamp.as_ref().map(|text| Field::Text(text.as_bytes())),
+        }
+    }
+
+    /// What `part` finds, which must be there and not be null.
+    #[inline(always)]
+    pub fn require(&self, part: &Part) -> Result<Field<'_>, Invalid> {
+        match self.get(&part.place) {
+            Some(field) if !field.is_null() && (self.is_event || !part.place.is_in_event()) => Ok(field),
+            _ => Err(self.missing(part)),
+        }
+    }
+
+    #[cold]
+    pub fn missing(&self, part: &Part) -> Invalid {
+        let Part { setting, selector, place, .. } = part;
+        let missing = format!("Missing required {}", part.title());
+        if place.is_in_event() && !self.is_event {
+            let cause = "the record is not a CloudEvent: it has no ce_ headers, and its value is not a JSON object \
+                         with specversion";
+            let way_on = format!(
+                "For plain records, replace {selector} in {setting} with a selector such as value:/name"
+            );
+            return Invalid::new("not-a-cloudevent", format!("{missing}: {cause}. {way_on}"));
+        }
+        match place {
+            Place::Attribute(Attribute::Known(Known::Subject)) => Invalid::new("missing-subject", missing),
+            Place::Attribute(Attribute::Known(Known::Time)) => Invalid::new("missing-time", missing),
+            Place::Slot(root, _) if self.payload(*root).is_opaque() => {
+                Invalid::new("not-json", format!("{missing}: the {} is not valid JSON", root.name()))
+            }
+            _ => Invalid::new("missing-field", missing),
+        }
+    }
+}

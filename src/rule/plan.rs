@@ -1,0 +1,192 @@
+//! Compiles the settings into what one pass over a record must find.
+
+use super::selector::{Root, Selector};
+use super::{Mode, RuleSettings};
+use crate::event::json::{Guide, Pointer};
+use crate::event::{Attribute, Lookup, Query};
+
+/// Where a selector's value is, once a record is parsed.
+#[derive(Clone, Debug)]
+pub enum Place {
+    Attribute(Attribute),
+    Whole(Root),
+    Slot(Root, usize),
+    Key,
+    Header(String),
+    Timestamp,
+}
+
+impl Place {
+    pub fn is_in_event(&self) -> bool {
+        matches!(self, Self::Attribute(_) | Self::Whole(Root::Data) | Self::Slot(Root::Data, _))
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Part {
+    pub place: Place,
+    /// What is left out below it, when it is content.
+    pub excluded: Guide,
+    /// For messages.
+    pub setting: &'static str,
+    pub selector: String,
+}
+
+impl Part {
+    /// What messages call it.
+    pub fn title(&self) -> String {
+        match self.place {
+            Place::Attribute(Attribute::Known(known)) => format!("CloudEvent.{known:?}"),
+            Place::Attribute(_) => {
+                // An attribute's name is ASCII, and never empty.
+                let (initial, rest) = self.selector.split_at(1);
+                format!("CloudEvent.{}{rest} ({} in {})", initial.to_uppercase(), self.selector, self.setting)
+            }
+            _ => format!("{} (in {})", self.selector, self.setting),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Plan {
+    pub id: Vec<Part>,
+    /// `None` where the rule needs no time.
+    pub time: Option<Part>,
+    pub content: Vec<Part>,
+    /// Whether `content` is `hash_from`, which a record must have.
+    pub content_required: bool,
+    pub max_future_ns: Option<i128>,
+    pub reads_event: bool,
+    /// Whether the id or the content needs the record's timestamp as text.
+    pub reads_timestamp: bool,
+    pub event: Query,
+    pub value: Lookup,
+}
+
+impl Plan {
+    pub fn compile(settings: &RuleSettings) -> Result<Self, String> {
+        let mut plan = Self { max_future_ns: max_future_ns(&settings.max_future)?, ..Self::default() };
+        if settings.id.is_empty() {
+            return Err("rule.id: give at least one selector, such as [\"subject\"]".into());
+        }
+        plan.id = settings.id.iter().map(|text| plan.part("rule.id", text)).collect::<Result<_, _>>()?;
+        Selector::parse("rule.time", &settings.time)?;
+        if settings.mode == Mode::Versioned {
+            plan.time = Some(plan.part("rule.time", &settings.time)?);
+        }
+        plan.add_content(settings)?;
+        plan.reads_timestamp =
+            plan.id.iter().chain(&plan.content).any(|part| matches!(part.place, Place::Timestamp));
+        Ok(plan)
+    }
+
+    fn add_content(&mut self, settings: &RuleSettings) -> Result<(), String> {
+        for text in &settings.content {
+            Selector::parse("rule.content", text)?;
+        }
+        let (setting, selectors) = match &settings.hash_from {
+            Some(selector) => ("rule.hash_from", std::slice::from_ref(selector)),
+            None => ("rule.content", &settings.content[..]),
+        };
+        if selectors.is_empty() && settings.mode == Mode::Versioned {
+            return Err("rule.content: give at least one selector, or every update would be SameData".into());
+        }
+        self.content_required = settings.hash_from.is_some();
+        let exclusions =
+            settings.exclude.iter().map(|text| Exclusion::parse(text)).collect::<Result<Vec<_>, _>>()?;
+        for text in selectors {
+            let mut part = self.part(setting, text)?;
+            if let Selector::Payload(root, base) = Selector::parse(setting, text)? {
+                let excluded = Exclusion::below(&exclusions, root, &base, &part)?;
+                if base.is_root() {
+                    self.lookup(root).write_without(excluded);
+                } else {
+                    part.excluded = Guide::new(&[], &excluded);
+                }
+            }
+            self.content.push(part);
+        }
+        match exclusions.iter().find(|exclusion| !self.hashes(exclusion.root)) {
+            Some(Exclusion { text, root, .. }) if !self.content_required => Err(format!(
+                "rule.exclude: {text:?} would have no effect, since rule.content hashes nothing of the {0}: \
+                 set rule.content = [\"{0}\"], or point into what is hashed",
+                root.name()
+            )),
+            _ => Ok(()),
+        }
+    }
+
+    fn hashes(&self, wanted: Root) -> bool {
+        self.content
+            .iter()
+            .any(|part| matches!(part.place, Place::Whole(root) | Place::Slot(root, _) if root == wanted))
+    }
+
+    fn part(&mut self, setting: &'static str, text: &str) -> Result<Part, String> {
+        let place = match Selector::parse(setting, text)? {
+            Selector::Attribute(name) => Place::Attribute(self.event.want(&name)),
+            Selector::Payload(root, pointer) => {
+                let lookup = self.lookup(root);
+                lookup.used = true;
+                if pointer.is_root() { Place::Whole(root) } else { Place::Slot(root, lookup.want(&pointer)) }
+            }
+            Selector::Key => Place::Key,
+            Selector::Header(name) => Place::Header(name),
+            Selector::Timestamp => Place::Timestamp,
+        };
+        self.reads_event |= place.is_in_event();
+        Ok(Part { place, excluded: Guide::default(), setting, selector: text.into() })
+    }
+
+    fn lookup(&mut self, root: Root) -> &mut Lookup {
+        match root {
+            Root::Data => &mut self.event.data,
+            Root::Value => &mut self.value,
+        }
+    }
+}
+
+struct Exclusion<'a> {
+    text: &'a str,
+    root: Root,
+    pointer: Pointer,
+}
+
+impl<'a> Exclusion<'a> {
+    fn parse(text: &'a str) -> Result<Self, String> {
+        match Selector::parse("rule.exclude", text) {
+            Ok(Selector::Payload(root, pointer)) if !pointer.is_root() => Ok(Self { text, root, pointer }),
+            Err(error) if text.contains(':') => Err(error),
+            _ => {
+                Err(format!("rule.exclude: {text:?} must be a data: or value: pointer, such as data:/sentAt"))
+            }
+        }
+    }
+
+    /// Those of `all` that lie within `part`, which selects `base`, as seen from there.
+    fn below(all: &[Self], root: Root, base: &Pointer, part: &Part) -> Result<Vec<Pointer>, String> {
+        let same_root = all.iter().filter(|exclusion| exclusion.root == root);
+        same_root
+            .filter_map(|exclusion| Some((exclusion.text, exclusion.pointer.seen_from(base)?)))
+            .map(|(text, pointer)| match pointer.is_root() {
+                true => Err(format!(
+                    "rule.exclude: {text:?} leaves out all of {:?} in {}",
+                    part.selector, part.setting
+                )),
+                false => Ok(pointer),
+            })
+            .collect()
+    }
+}
+
+fn max_future_ns(text: &str) -> Result<Option<i128>, String> {
+    if text == "off" {
+        return Ok(None);
+    }
+    match humantime::parse_duration(text) {
+        Ok(duration) => Ok(Some(duration.as_nanos() as i128)),
+        Err(error) => {
+            Err(format!("rule.max_future: {text:?} is neither a duration such as 24h, nor off: {error}"))
+        }
+    }
+}
