@@ -13,6 +13,7 @@ use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytesize::ByteSize;
@@ -22,7 +23,7 @@ use serde::{Deserialize, Serialize};
 use super::{Failure, Outcome};
 use crate::gate::{GateSettings, Incidents, KeepIgnored};
 use crate::kafka::Connection;
-use crate::observe::HttpSettings;
+use crate::observe::{HttpSettings, Identity, Observer, Questions, Traces};
 use crate::rule::{Placement, Rule, RuleSettings};
 pub use flags::Flags;
 pub use keys::Shown;
@@ -178,6 +179,19 @@ impl Settings {
             standby: self.state.standby,
             commit_interval: self.commit.interval,
         })
+    }
+
+    /// Starts HTTP and traces. Call it on the thread that will answer the [`Questions`].
+    pub fn start_observer(&self) -> Outcome<(Arc<Observer>, Questions)> {
+        let identity = Identity {
+            component: self.component()?.into(),
+            namespace: self.namespace.clone(),
+            input_topic: self.input_topic()?.into(),
+            output_topic: self.output_topic()?.into(),
+            state_dir: self.state.dir.clone(),
+        };
+        let traces = Traces::from_environment(&identity).map_err(Failure::Usage)?;
+        Ok(Observer::start(&self.http, identity, traces, std::thread::current())?)
     }
 
     /// Names at once all that a running gate needs and lacks.

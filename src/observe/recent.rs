@@ -1,0 +1,127 @@
+//! What the gate reported last, and the few minutes of history that the status page draws.
+
+use std::collections::VecDeque;
+use std::time::{Duration, Instant};
+
+use serde::Serialize;
+
+use crate::gate::{Status, Tally};
+use crate::kafka::Lag;
+use crate::rule::{Action, Reason};
+
+const SECONDS_KEPT: usize = 300;
+const DEAD_LETTERS_KEPT: usize = 8;
+/// Far longer than any step of the batch loop, since a failed probe restarts the process.
+const LONGEST_SILENCE: Duration = Duration::from_secs(60);
+
+#[derive(Clone)]
+pub struct Recent {
+    pub status: Status,
+    pub heard_at: Instant,
+    pub lag: Vec<Lag>,
+    /// Oldest first. A second without a commit is left out.
+    pub seconds: VecDeque<Second>,
+    /// Newest first.
+    pub dead_letters: VecDeque<DeadLetter>,
+}
+
+#[derive(Clone, Default, Serialize)]
+pub struct Second {
+    unix_s: i64,
+    proceed: u64,
+    ignore: u64,
+    dead_letter: u64,
+}
+
+#[derive(Clone, Serialize)]
+pub struct DeadLetter {
+    at_ms: i64,
+    partition: u32,
+    offset: i64,
+    code: &'static str,
+    /// It may quote the record.
+    pub error: Option<String>,
+}
+
+impl Recent {
+    pub fn new() -> Self {
+        Self {
+            status: Status { not_ready: Some("Starting".into()), ..Status::default() },
+            heard_at: Instant::now(),
+            lag: Vec::new(),
+            seconds: VecDeque::new(),
+            dead_letters: VecDeque::new(),
+        }
+    }
+
+    pub fn why_unhealthy(&self, now: Instant) -> Option<String> {
+        let silence = now.saturating_duration_since(self.heard_at);
+        (silence > LONGEST_SILENCE)
+            .then(|| format!("The batch loop has been silent for {} s", silence.as_secs()))
+    }
+
+    pub fn why_not_ready(&self, now: Instant) -> Option<String> {
+        self.why_unhealthy(now).or_else(|| self.status.not_ready.clone())
+    }
+
+    pub fn committed(&mut self, tally: &Tally, now_ms: i64) {
+        let unix_s = now_ms / 1000;
+        let mut second = (self.seconds.pop_back_if(|last| last.unix_s == unix_s))
+            .unwrap_or(Second { unix_s, ..Second::default() });
+        for (reason, count) in Reason::ALL.into_iter().zip(tally.events) {
+            match reason.action() {
+                Action::Proceed => second.proceed += count,
+                Action::Ignore => second.ignore += count,
+                Action::DeadLetter => second.dead_letter += count,
+            }
+        }
+        self.seconds.push_back(second);
+        if self.seconds.len() > SECONDS_KEPT {
+            self.seconds.pop_front();
+        }
+
+        for (origin, invalid) in &tally.dead_letters {
+            self.dead_letters.push_front(DeadLetter {
+                at_ms: now_ms,
+                partition: origin.partition,
+                offset: origin.offset,
+                code: invalid.code,
+                error: Some(invalid.message.clone()),
+            });
+        }
+        self.dead_letters.truncate(DEAD_LETTERS_KEPT);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::gate::Origin;
+    use crate::rule::Invalid;
+
+    #[test]
+    fn only_a_minute_of_silence_is_unhealthy() {
+        let mut recent = Recent::new();
+        recent.status.not_ready = None;
+        let after = |seconds| recent.heard_at + Duration::from_secs(seconds);
+        assert_eq!(recent.why_unhealthy(after(60)), None);
+        assert_eq!(recent.why_not_ready(after(60)), None);
+        assert_eq!(recent.why_unhealthy(after(61)).unwrap(), "The batch loop has been silent for 61 s");
+        assert!(recent.why_not_ready(after(61)).is_some());
+    }
+
+    #[test]
+    fn history_sums_each_second_and_stays_bounded() {
+        let mut tally = Tally::default();
+        tally.events[Reason::NewerData as usize] = 2;
+        tally.events[Reason::SameData as usize] = 3;
+        tally.dead_letters.push((Origin::default(), Invalid { code: "bad", message: "Bad".into() }));
+        let mut recent = Recent::new();
+        for now_ms in (0..1_000_000).step_by(250) {
+            recent.committed(&tally, now_ms);
+        }
+        let oldest = &recent.seconds[0];
+        assert_eq!((recent.seconds.len(), oldest.unix_s, oldest.proceed, oldest.ignore), (300, 700, 8, 12));
+        assert_eq!((recent.dead_letters.len(), recent.dead_letters[0].at_ms), (8, 999_750));
+    }
+}
