@@ -58,7 +58,7 @@ fn field<'a>(
 ) -> Result<(Option<Field<'a>>, usize), json::Error> {
     let (first, start) = token(json, at);
     if first == b'"'
-        && let Some((text, end)) = string::plain(json, start + 1)
+        && let Some((text, end)) = string::plain::<48>(json, start + 1)
     {
         return Ok((Some(Field::Text(text)), end));
     }

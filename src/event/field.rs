@@ -17,7 +17,7 @@ impl<'a> Field<'a> {
     pub fn text(self) -> Option<Cow<'a, [u8]>> {
         match self {
             Self::Text(text) | Self::Json(text @ (b"true" | b"false")) => Some(Cow::Borrowed(text)),
-            Self::Json(json) => string::unquote(json).or_else(|| number::normal(json).map(Cow::Owned)),
+            Self::Json(json) => string::unquote(json).or_else(|| number::normal(json)),
         }
     }
 

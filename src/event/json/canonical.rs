@@ -7,7 +7,7 @@
 //! text     bytes, length                 under 128 bytes; else bytes, 32-bit length, LONG_TEXT
 //! number   spelling, 128 + length        under 64 bytes; else spelling, 32-bit length, LONG_NUMBER
 //! array    Open, items, Array
-//! object   Open, (name, item)*, Object   sorted by name; or SHA-256 of the members, Digest
+//! object   Open, (name, item)*, Object   in a fixed order; or SHA-256 of the members, Digest
 //! ```
 //!
 //! A large object is replaced by its digest. Otherwise each enclosing object would move its bytes
@@ -15,8 +15,9 @@
 
 use sha2::{Digest, Sha256};
 
-use super::string::{self, WINDOW};
-use super::{Error, number};
+use super::members::{self, Member};
+use super::window::{WIDTH, Window};
+use super::{Error, number, string};
 
 const SHORT_TEXT: usize = 128;
 const SHORT_NUMBER: usize = 64;
@@ -25,9 +26,6 @@ const LONG_NUMBER: u8 = 0xc1;
 
 /// Objects whose members take more bytes than this are replaced by their digest.
 const LARGE_OBJECT: usize = 1024;
-
-/// Most members move in one copy of this fixed size.
-const STRIDE: usize = 48;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Mark {
@@ -43,15 +41,6 @@ pub enum Mark {
     Reference,
     /// Follows bytes that are declared JSON and are not.
     Malformed,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Member {
-    /// Made from the name, so that sorting rarely needs the name itself.
-    key: u64,
-    start: u32,
-    name_end: u32,
-    end: u32,
 }
 
 /// A sequence of items. Offsets are 32 bits, which the limit on a record's size allows.
@@ -92,14 +81,32 @@ impl Canonical {
 
     #[inline(always)]
     pub(super) fn string(&mut self, json: &[u8], at: usize) -> Result<usize, Error> {
+        match string::short::<{ 2 * WIDTH }>(json, at) {
+            Some((chunk, length)) => {
+                self.short_item(chunk, length, length);
+                Ok(at + length + 1)
+            }
+            None => self.any_string(json, at).map(|(end, _)| end),
+        }
+    }
+
+    /// Also returns the length of the text.
+    #[inline(always)]
+    fn any_string(&mut self, json: &[u8], at: usize) -> Result<(usize, usize), Error> {
         let start = self.end();
         let end = string::append(json, at, &mut self.bytes)?;
-        self.end_text(self.end() - start);
-        Ok(end)
+        let length = self.end() - start;
+        self.end_text(length);
+        Ok((end, length))
     }
 
     #[inline(always)]
     pub(super) fn number(&mut self, json: &[u8], at: usize) -> Result<usize, Error> {
+        let window = Window::at(json, at);
+        if let Some((written, length)) = number::short(window) {
+            self.short_item(&window.bytes(), length, SHORT_TEXT + length);
+            return Ok(at + written);
+        }
         let start = self.end();
         let end = number::append(json, at, &mut self.bytes)?;
         match self.end() - start {
@@ -107,6 +114,15 @@ impl Canonical {
             length => self.end_long(length, LONG_NUMBER),
         }
         Ok(end)
+    }
+
+    /// Copying a whole chunk and taking back the excess is faster than a copy of varying length.
+    #[inline(always)]
+    fn short_item<const N: usize>(&mut self, chunk: &[u8; N], length: usize, tag: usize) {
+        let end = self.end() + length;
+        self.bytes.extend_from_slice(chunk);
+        self.bytes[end] = tag as u8;
+        self.bytes.truncate(end + 1);
     }
 
     #[inline(always)]
@@ -131,16 +147,12 @@ impl Canonical {
     #[inline(always)]
     pub(super) fn open_member(&mut self, json: &[u8], at: usize) -> Result<(Member, usize), Error> {
         let start = self.end();
-        let end = string::append(json, at, &mut self.bytes)?;
-        let name_end = self.end();
-        let length = name_end - start;
-        let unescaped = end - 1 - at == length;
-        let head = if unescaped { string::window(json, at) } else { string::window(&self.bytes, start) };
-        self.end_text(length);
-        Ok((
-            Member { key: sort_key(head, length), start: start as u32, name_end: name_end as u32, end: 0 },
-            end,
-        ))
+        if let Some((chunk, length)) = string::short::<WIDTH>(json, at) {
+            self.short_item(chunk, length, length);
+            return Ok((Member::new(start, Window::of(chunk), length), at + length + 1));
+        }
+        let (end, length) = self.any_string(json, at)?;
+        Ok((Member::new(start, Window::at(&self.bytes, start), length), end))
     }
 
     #[inline(always)]
@@ -150,63 +162,26 @@ impl Canonical {
 
     #[inline(always)]
     pub(super) fn keep_member(&mut self, member: Member) {
-        self.members.push(Member { end: self.end() as u32, ..member });
+        self.members.push(member.ending_at(self.end()));
     }
 
     pub(super) fn drop_member(&mut self, member: Member) {
-        self.bytes.truncate(member.start as usize);
+        self.bytes.truncate(member.start());
     }
 
-    /// Members of one name all count, and keep their order.
     pub(super) fn close_object(&mut self, first_member: usize) {
-        let Self { bytes, members, sorted } = self;
-        let own = &mut members[first_member..];
-        let start = own.first().map_or(bytes.len(), |first| first.start as usize);
-        own.sort_unstable_by(|a, b| {
-            a.key.cmp(&b.key).then_with(|| (a.name(bytes), a.start).cmp(&(b.name(bytes), b.start)))
-        });
-        bytes.extend_from_slice(&[0; STRIDE]);
-        sorted.clear();
-        for member in own {
-            member.copy(bytes, sorted);
-        }
-        members.truncate(first_member);
-        if sorted.len() > LARGE_OBJECT {
-            bytes.truncate(start - 1);
-            bytes.extend_from_slice(&Sha256::digest(sorted));
+        let own = &mut self.members[first_member..];
+        let start = own.first().map_or(self.bytes.len(), Member::start);
+        let object = members::sort(own, &mut self.bytes, &mut self.sorted);
+        self.members.truncate(first_member);
+        if object.len() > LARGE_OBJECT {
+            self.bytes.truncate(start - 1);
+            self.bytes.extend_from_slice(&Sha256::digest(object));
             self.mark(Mark::Digest);
         } else {
-            bytes.truncate(start);
-            bytes.extend_from_slice(sorted);
+            self.bytes.truncate(start);
+            self.bytes.extend_from_slice(object);
             self.mark(Mark::Object);
         }
     }
-}
-
-impl Member {
-    fn name<'a>(&self, bytes: &'a [u8]) -> &'a [u8] {
-        &bytes[self.start as usize..self.name_end as usize]
-    }
-
-    /// `bytes` has [`STRIDE`] spare bytes at its end.
-    #[inline(always)]
-    fn copy(&self, bytes: &[u8], out: &mut Vec<u8>) {
-        let (start, length) = (self.start as usize, (self.end - self.start) as usize);
-        if length <= STRIDE {
-            let end = out.len() + length;
-            out.extend_from_slice(&bytes[start..start + STRIDE]);
-            out.truncate(end);
-        } else {
-            out.extend_from_slice(&bytes[start..start + length]);
-        }
-    }
-}
-
-/// Folds a name's length and its first sixteen bytes into one word. Any fixed order will do.
-#[inline(always)]
-fn sort_key(head: [u8; WINDOW], length: usize) -> u64 {
-    let own_bytes =
-        string::window(const { [[0xff; WINDOW], [0; WINDOW]].as_flattened() }, WINDOW - length.min(WINDOW));
-    let head = u128::from_le_bytes(head) & u128::from_le_bytes(own_bytes);
-    (head as u64).wrapping_add(((head >> 64) as u64 ^ length as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15))
 }

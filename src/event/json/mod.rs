@@ -6,10 +6,12 @@
 
 mod canonical;
 mod guide;
+mod members;
 pub mod number;
 pub mod string;
 mod syntax;
 mod walk;
+mod window;
 
 pub use canonical::{Canonical, Mark};
 pub use guide::{Guide, Pointer};

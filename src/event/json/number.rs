@@ -1,10 +1,11 @@
 //! Gives each exact decimal one spelling: `-12.5` or `1000`, and `125e-900` where plain notation
 //! would need more than [`MAX_ZEROS`] zeros of padding.
 
+use std::borrow::Cow;
 use std::iter::repeat_n;
 
 use super::Error;
-use super::string::{WINDOW, window};
+use super::window::{WIDTH, Window};
 
 const MAX_ZEROS: i128 = 64;
 
@@ -19,7 +20,6 @@ struct Parts {
     exponent: usize,
 }
 
-#[inline(always)]
 fn parts(json: &[u8], at: usize) -> Result<Parts, Error> {
     let sign = at + usize::from(json.get(at) == Some(&b'-'));
     let integer = if json.get(sign) == Some(&b'0') { sign + 1 } else { digits(json, sign)? };
@@ -34,7 +34,6 @@ fn parts(json: &[u8], at: usize) -> Result<Parts, Error> {
 }
 
 /// One or more.
-#[inline(always)]
 fn digits(json: &[u8], start: usize) -> Result<usize, Error> {
     let mut at = start;
     while json.get(at).is_some_and(u8::is_ascii_digit) {
@@ -45,35 +44,47 @@ fn digits(json: &[u8], start: usize) -> Result<usize, Error> {
 
 #[inline(always)]
 pub(super) fn skip(json: &[u8], at: usize) -> Result<usize, Error> {
-    Ok(parts(json, at)?.exponent)
+    match short(Window::at(json, at)) {
+        Some((written, _)) => Ok(at + written),
+        None => Ok(parts(json, at)?.exponent),
+    }
 }
 
 /// The one spelling of `json`, if that is a number and nothing else.
-pub fn normal(json: &[u8]) -> Option<Vec<u8>> {
-    let mut text = Vec::with_capacity(2 * WINDOW);
-    (append(json, 0, &mut text) == Ok(json.len())).then_some(text)
+pub fn normal(json: &[u8]) -> Option<Cow<'_, [u8]>> {
+    if let Some((written, length)) = short(Window::at(json, 0)) {
+        return (written == json.len()).then(|| json[..length].into());
+    }
+    let mut text = Vec::with_capacity(2 * WIDTH);
+    (append(json, 0, &mut text) == Ok(json.len())).then_some(text.into())
+}
+
+/// The written length of a short number without an exponent, and the length of its one spelling,
+/// which is then the same text less any zeros at the end of a fraction.
+#[inline(always)]
+pub(super) fn short(window: Window) -> Option<(usize, usize)> {
+    let (digits, zeros) = (window.digits(), window.equal(b'0'));
+    let digits_end = |from: u32| from + (digits >> from).trailing_ones();
+    let sign = window.equal(b'-') & 1;
+    let integer = digits_end(sign);
+    let point = window.equal(b'.') >> integer & 1;
+    let end = digits_end(integer + point);
+    // Plain `&` and `|`, since a branch on any of these would often be mispredicted.
+    let odd_zero = (zeros >> sign & 1 == 1) & (integer > 1);
+    let exponent = (window.equal(b'e') | window.equal(b'E')) >> end & 1 == 1;
+    let unusual = odd_zero | exponent | (integer == sign) | (end == integer + 1) | (end >= WIDTH as u32);
+    let significant = digits & !zeros & ((1 << end) - 1);
+    (!unusual).then_some((end as usize, integer.max(u32::BITS - significant.leading_zeros()) as usize))
 }
 
 /// Appends the number's one spelling to `out`.
-#[inline(always)]
+#[inline(never)]
 pub(super) fn append(json: &[u8], at: usize, out: &mut Vec<u8>) -> Result<usize, Error> {
     let parts = parts(json, at)?;
-    let may_be_minus_zero = parts.sign > at && json[parts.sign] == b'0';
-    if parts.exponent > parts.fraction || parts.fraction - at > WINDOW || may_be_minus_zero {
-        respell(json, at, &parts, out);
-        return Ok(parts.exponent);
-    }
-    let mut end = parts.fraction;
-    while end > parts.integer && matches!(json[end - 1], b'0' | b'.') {
-        end -= 1;
-    }
-    let length = out.len();
-    out.extend_from_slice(&window(json, at));
-    out.truncate(length + end - at);
+    respell(json, at, &parts, out);
     Ok(parts.exponent)
 }
 
-#[inline(never)]
 fn respell(json: &[u8], at: usize, parts: &Parts, out: &mut Vec<u8>) {
     let mantissa = &json[parts.sign..parts.fraction];
     let significant = |byte: &u8| matches!(byte, b'1'..=b'9');

@@ -1,66 +1,60 @@
-//! JSON strings, sixteen bytes at a time. Each function starts just after the opening quote.
+//! JSON strings. Each function starts just after the opening quote.
 //!
 //! Bytes that are not UTF-8 pass as they are, and a lone surrogate becomes the three bytes that
 //! UTF-8 would give it, so such text still compares exactly.
 
 use std::borrow::Cow;
 
-use wide::u8x16;
-
 use super::Error;
+use super::window::{WIDTH, Window};
 
-pub(super) const WINDOW: usize = 16;
-
-/// The bytes from `at`, with zeros past the end.
+/// The first `N` bytes and the length of a string that ends within them and has no escapes.
+///
+/// Most strings are such, and finding their end without a loop leaves no branch to mispredict.
 #[inline(always)]
-pub(super) fn window(bytes: &[u8], at: usize) -> [u8; WINDOW] {
-    match bytes.get(at..at + WINDOW).and_then(<[u8]>::first_chunk) {
-        Some(window) => *window,
-        None => last_window(bytes, at),
+pub(super) fn short<const N: usize>(json: &[u8], at: usize) -> Option<(&[u8; N], usize)> {
+    let chunk: &[u8; N] = json.get(at..)?.first_chunk()?;
+    let (mut quotes, mut awkward) = (0_u64, 0_u64);
+    for (index, window) in chunk.as_chunks().0.iter().map(Window::of).enumerate() {
+        quotes |= u64::from(window.equal(b'"')) << (index * WIDTH);
+        awkward |= u64::from(window.awkward()) << (index * WIDTH);
     }
+    let before_quote = quotes.wrapping_sub(1) & !quotes;
+    let length = quotes.trailing_zeros() as usize;
+    (length < N && awkward & before_quote == 0).then_some((chunk, length))
 }
 
-#[inline(never)]
-fn last_window(bytes: &[u8], at: usize) -> [u8; WINDOW] {
-    let rest = bytes.get(at..).unwrap_or_default();
-    let word = match bytes.last_chunk() {
-        Some(last) if !rest.is_empty() => u128::from_le_bytes(*last) >> (8 * (WINDOW - rest.len())),
-        _ => rest.iter().rfold(0, |word, &byte| word << 8 | u128::from(byte)),
-    };
-    word.to_le_bytes()
-}
-
-/// A bit for each quote, backslash and control character.
 #[inline(always)]
-fn specials(window: [u8; WINDOW]) -> u32 {
-    let bytes = u8x16::from_array(window);
-    let control = bytes.min(u8x16::splat(0x1f)).simd_eq(bytes);
-    (bytes.simd_eq(u8x16::splat(b'"')) | bytes.simd_eq(u8x16::splat(b'\\')) | control).to_bitmask()
+fn specials(window: Window) -> u32 {
+    window.equal(b'"') | window.awkward()
 }
 
 #[inline(always)]
 fn next_special(json: &[u8], mut at: usize) -> usize {
     loop {
-        match specials(window(json, at)) {
-            0 => at += WINDOW,
+        match specials(Window::at(json, at)) {
+            0 => at += WIDTH,
             found => return at + found.trailing_zeros() as usize,
         }
     }
 }
 
-/// The string's text, if it has no escapes.
+/// The string's text, if it has no escapes. It is quickest for one of under `N` bytes.
 #[inline(always)]
-pub fn plain(json: &[u8], at: usize) -> Option<(&[u8], usize)> {
-    let end = next_special(json, at);
-    match json.get(at..end + 1) {
-        Some([text @ .., b'"']) => Some((text, end + 1)),
-        _ => None,
-    }
+pub fn plain<const N: usize>(json: &[u8], at: usize) -> Option<(&[u8], usize)> {
+    let text =
+        short::<N>(json, at).map(|(chunk, length)| &chunk[..length]).or_else(|| long_plain(json, at))?;
+    Some((text, at + text.len() + 1))
+}
+
+#[inline(never)]
+fn long_plain(json: &[u8], at: usize) -> Option<&[u8]> {
+    json.get(at..=next_special(json, at))?.strip_suffix(b"\"")
 }
 
 #[inline(always)]
 pub fn read(json: &[u8], at: usize) -> Result<(Cow<'_, [u8]>, usize), Error> {
-    match plain(json, at) {
+    match plain::<WIDTH>(json, at) {
         Some((text, end)) => Ok((Cow::Borrowed(text), end)),
         None => read_escaped(json, at),
     }
@@ -68,7 +62,7 @@ pub fn read(json: &[u8], at: usize) -> Result<(Cow<'_, [u8]>, usize), Error> {
 
 #[inline(never)]
 fn read_escaped(json: &[u8], at: usize) -> Result<(Cow<'_, [u8]>, usize), Error> {
-    let mut text = Vec::with_capacity(4 * WINDOW);
+    let mut text = Vec::with_capacity(4 * WIDTH);
     let end = append(json, at, &mut text)?;
     Ok((Cow::Owned(text), end))
 }
@@ -91,15 +85,15 @@ pub(super) fn skip(json: &[u8], mut at: usize) -> Result<usize, Error> {
 }
 
 /// Appends the string's text to `out`.
-#[inline(always)]
-pub fn append(json: &[u8], mut at: usize, out: &mut Vec<u8>) -> Result<usize, Error> {
+#[inline(never)]
+pub(super) fn append(json: &[u8], mut at: usize, out: &mut Vec<u8>) -> Result<usize, Error> {
     loop {
         // Copying a whole window and taking back the excess is faster than a copy of varying length.
-        let (window, length) = (window(json, at), out.len());
-        out.extend_from_slice(&window);
+        let (window, length) = (Window::at(json, at), out.len());
+        out.extend_from_slice(&window.bytes());
         let found = specials(window);
         if found == 0 {
-            at += WINDOW;
+            at += WIDTH;
             continue;
         }
         let plain = found.trailing_zeros() as usize;
@@ -112,7 +106,7 @@ pub fn append(json: &[u8], mut at: usize, out: &mut Vec<u8>) -> Result<usize, Er
     }
 }
 
-#[inline(never)]
+#[inline]
 fn append_escapes(json: &[u8], mut at: usize, out: &mut Vec<u8>) -> Result<usize, Error> {
     loop {
         let code;
