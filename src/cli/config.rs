@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::output::printable;
+use super::output::{printable, steers_terminal};
 use super::settings::{PROPERTIES, Shown};
 use super::{Outcome, Output, Settings};
 
@@ -38,15 +38,19 @@ pub fn run(args: Args, settings: &Settings, output: &mut Output) -> Outcome {
             open_table = table;
         }
         let name = if name.contains('.') { format!("\"{name}\"") } else { name.into() };
-        // JSON's strings, lists, numbers and booleans are TOML's too.
-        let line = match (value, source) {
+        output.line(match (value, source) {
             (Value::Null, _) => format!("# {name} is not set"),
-            (_, None) => format!("{name} = {value}"),
-            (_, Some(source)) => format!("{name} = {value}  # {source}"),
-        };
-        output.line(printable(&line))?;
+            (_, None) => format!("{name} = {}", as_toml(value)),
+            (_, Some(source)) => format!("{name} = {}  # {}", as_toml(value), printable(source)),
+        })?;
     }
     Ok(())
+}
+
+/// JSON's strings, lists, numbers and booleans are TOML's too.
+fn as_toml(value: &Value) -> String {
+    let escape = |c| if steers_terminal(c) { format!("\\u{:04x}", u32::from(c)) } else { c.into() };
+    value.to_string().chars().map(escape).collect()
 }
 
 fn nested(shown: Vec<Shown>) -> Value {

@@ -99,6 +99,11 @@ fn is_global(name: &str) -> bool {
     name.starts_with("topic.metadata.") || name == "topic.blacklist"
 }
 
+/// The properties that the gate sets itself.
+pub fn reserved() -> impl Iterator<Item = &'static str> {
+    RESERVED.iter().map(|(name, ..)| *name)
+}
+
 pub fn exists(name: &str) -> bool {
     !matches!(read_back(name, ""), Err(KafkaError::ClientConfig(RDKafkaConfRes::RD_KAFKA_CONF_UNKNOWN, ..)))
 }
