@@ -1,6 +1,5 @@
 # From the top of the repository: docker build -f docker/Dockerfile -t dedup-gate .
 FROM rust:1.95-bookworm AS build
-# hadolint ignore=DL3008
 RUN apt-get update \
     && apt-get install -y --no-install-recommends libclang-dev \
     && rm -rf /var/lib/apt/lists/*
@@ -13,7 +12,6 @@ RUN --mount=type=cache,target=/usr/local/cargo/registry \
     && strip -o /dedup-gate target/release/dedup-gate
 
 FROM debian:bookworm-slim
-# hadolint ignore=DL3008
 RUN apt-get update \
     && apt-get install -y --no-install-recommends ca-certificates libcurl4 libssl3 \
     && rm -rf /var/lib/apt/lists/* \

@@ -8,7 +8,7 @@ use crate::support::gate_command;
 
 #[test]
 fn wrong_usage_exits_2() {
-    gate(&["rnu"], &[]).assert(2, &["'run'"]);
+    gate(&["dryrun"], &[]).assert(2, &["'dry-run'"]);
     gate(&["resend", "3"], &[]).assert(2, &["3:18250"]);
     gate(&["reset", "--to", "2026-03-01T08:00:00"], &[]).assert(2, &["with its offset"]);
 }

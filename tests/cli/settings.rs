@@ -111,7 +111,7 @@ fn a_wrong_value_names_its_key_and_the_way_on() {
         ("http.token=two words", "without spaces"),
     ] {
         let key = setting.split('=').next().unwrap();
-        show(&["--set", "component=orders", "--input", "raw", "--set", setting], &[])
+        show(&["--set", "component=orders", "--set", "input.topic=raw", "--set", setting], &[])
             .assert(2, &[key, advice]);
     }
 }

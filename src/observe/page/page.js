@@ -68,7 +68,7 @@ function bars(second, x, top) {
     y -= second[action];
     const bar = document.createElementNS("http://www.w3.org/2000/svg", "rect");
     const attributes = { class: action, x: x + 0.1, y, width: 0.8, height: second[action] };
-    Object.entries(attributes).forEach(([name, value]) => bar.setAttribute(name, value));
+    for (const [name, value] of Object.entries(attributes)) bar.setAttribute(name, value);
     return bar;
   });
 }
@@ -105,7 +105,10 @@ function showShards(status) {
   const tiles = [...numbers].sort((a, b) => a - b).map(tile);
   fill("shards", ...(tiles.length > 0 ? tiles : [element("li", "quiet", "None on this instance")]));
   const restoring = status.restore_remaining_records;
-  fill("lag", restoring > 0 ? `${whole(restoring)} records to restore` : `${records(status.lag)} records waiting`);
+  fill(
+    "lag",
+    restoring > 0 ? `${whole(restoring)} records to restore` : `${records(status.lag)} records waiting`,
+  );
 }
 
 function showDeadLetters(status) {
@@ -125,7 +128,7 @@ function showDeadLetters(status) {
 async function refresh() {
   try {
     const status = await (await get("status")).json();
-    [showHeader, showFigures, showChart, showShards, showDeadLetters].forEach((show) => show(status));
+    for (const show of [showHeader, showFigures, showChart, showShards, showDeadLetters]) show(status);
   } catch {
     showReadiness("down", "The gate does not answer");
   }
