@@ -97,12 +97,11 @@ impl Cluster {
         });
     }
 
-    /// Deletes all of a topic's records, as retention would.
-    pub fn purge_topic(&self, topic: &str) {
-        let ends = self.ends(topic);
-        let list = partition_list(topic, ends.iter().map(|&end| Offset::Offset(end)));
-        block_on(self.admin.delete_records(&list, &options())).expect("the records are deleted");
-        assert_eq!(self.starts(topic), ends);
+    /// Deletes the records before an offset in each partition, as retention would.
+    pub fn purge_before(&self, topic: &str, offsets: &[i64]) {
+        let list = partition_list(topic, offsets.iter().map(|&offset| Offset::Offset(offset)));
+        let starts = block_on(self.admin.delete_records(&list, &options())).expect("an answer");
+        numbers(&starts).expect("the records are deleted");
     }
 
     /// Deletes a group with its offsets, once its members have left.

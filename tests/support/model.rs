@@ -4,7 +4,6 @@ use std::collections::HashMap;
 
 use super::Event;
 
-/// Each prints, with `{:?}`, as the gate names it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Reason {
     NoPreviousData,
@@ -15,6 +14,14 @@ pub enum Reason {
 }
 
 impl Reason {
+    pub const ALL: [Self; 5] =
+        [Self::NoPreviousData, Self::NewerData, Self::SameData, Self::StaleData, Self::Invalid];
+
+    /// As the gate names it.
+    pub fn name(self) -> String {
+        format!("{self:?}")
+    }
+
     /// `last` is the last event forwarded for the same id.
     pub fn of(event: Event, last: Option<Event>) -> Self {
         match last {

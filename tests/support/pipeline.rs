@@ -95,6 +95,17 @@ impl<'a> Pipeline<'a> {
         })
     }
 
+    /// Waits until the gate has read what the input holds now, while more may come.
+    #[track_caller]
+    pub fn catch_up(&self) {
+        let (ends, offsets) = (self.cluster.ends(&self.input), self.offsets());
+        wait_for("the gate to catch up", || {
+            offsets
+                .committed(&self.input, ends.len())
+                .filter(|at| at.iter().zip(&ends).all(|(at, end)| at >= end))
+        });
+    }
+
     /// Waits until everything in the input, and everything rerouted, has been decided and committed.
     #[track_caller]
     pub fn settle(&self) {

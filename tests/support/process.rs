@@ -50,7 +50,9 @@ impl Process {
         let dir = scratch_dir("process");
         let file = |name| File::create(dir.join(name)).expect("a log file");
         let mut tied = Command::new("setpriv");
-        tied.args(["--pdeathsig", "KILL"]).arg(command.get_program()).args(command.get_args());
+        // With SIGXFSZ ignored, `fill_disk` makes writes fail instead of ending the process.
+        tied.args(["--pdeathsig", "KILL", "sh", "-c", r#"trap "" XFSZ; exec "$0" "$@""#]);
+        tied.arg(command.get_program()).args(command.get_args());
         for (name, value) in command.get_envs() {
             match value {
                 Some(value) => tied.env(name, value),
@@ -97,6 +99,15 @@ impl Process {
         }
     }
 
+    /// Stands in for a full disk, which only root could mount: no file may grow past 64 KiB.
+    pub fn fill_disk(&mut self) {
+        self.limit_file_size("65536");
+    }
+
+    pub fn free_disk(&mut self) {
+        self.limit_file_size("unlimited");
+    }
+
     /// `kill -9`.
     pub fn kill(&mut self) {
         let _ = self.child.kill();
@@ -138,6 +149,13 @@ impl Process {
 
     pub fn peak_resident_bytes(&self) -> u64 {
         self.status_bytes("VmHWM:")
+    }
+
+    fn limit_file_size(&mut self, bytes: &str) {
+        if self.exit_status().is_none() {
+            let arguments = [format!("--pid={}", self.pid()), format!("--fsize={bytes}:")];
+            assert!(Command::new("prlimit").args(arguments).status().expect("prlimit starts").success());
+        }
     }
 
     fn output(&self, name: &str) -> String {

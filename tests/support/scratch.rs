@@ -2,7 +2,7 @@
 
 use std::net::TcpListener;
 use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU32, Ordering};
@@ -32,6 +32,15 @@ pub fn scratch_dir(prefix: &str) -> PathBuf {
     let dir = ROOT.0.join(unique(prefix));
     std::fs::create_dir(&dir).expect("a scratch folder");
     dir
+}
+
+/// The size of the files under `dir`.
+pub fn bytes_under(dir: &Path) -> u64 {
+    let size = |entry: std::fs::DirEntry| {
+        let metadata = entry.metadata().ok()?;
+        Some(if metadata.is_dir() { bytes_under(&entry.path()) } else { metadata.len() })
+    };
+    std::fs::read_dir(dir).into_iter().flatten().flatten().filter_map(size).sum()
 }
 
 /// A free loopback port whose successor is free too. Both lie below the ephemeral range, so no

@@ -79,7 +79,7 @@ impl Shape {
         let note = if self == Self::Escaped {
             r#"\u00e5\u00e4\u00f6\n\"\\\/\ud83d\ude00\t"#.repeat(8)
         } else {
-            "-".into()
+            "Leave at the front door".into()
         };
         shuffled_object(
             delivery,

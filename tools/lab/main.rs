@@ -1,0 +1,49 @@
+//! The demo, the benchmark and the fault campaign. `./dev` builds and starts this.
+
+#![allow(clippy::expect_used, reason = "a panic, which also shows the children's logs, is how a run fails")]
+
+#[path = "../../tests/support/mod.rs"]
+mod support;
+
+mod bench;
+mod chaos;
+mod demo;
+mod table;
+
+use std::path::PathBuf;
+
+use clap::{Parser, Subcommand};
+
+// Generating and checking millions of records is mostly allocation.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+#[derive(Parser)]
+#[command(bin_name = "./dev")]
+struct Arguments {
+    /// The dedup-gate binary.
+    #[arg(long)]
+    gate: PathBuf,
+    #[command(subcommand)]
+    job: Job,
+}
+
+#[derive(Subcommand)]
+enum Job {
+    /// Shows each decision, and a crash, on a real Kafka.
+    Demo(demo::Options),
+    /// Measures the gate beside Kafka Streams, and checks each output against the model.
+    Bench(bench::Options),
+    /// Strikes three gates and three brokers with random faults, and checks every event.
+    Chaos(chaos::Options),
+}
+
+fn main() {
+    let Arguments { gate, job } = Arguments::parse();
+    support::use_gate_binary(gate.canonicalize().expect("the gate's binary"));
+    match job {
+        Job::Demo(options) => demo::run(&options),
+        Job::Bench(options) => bench::run(&options),
+        Job::Chaos(options) => chaos::run(&options),
+    }
+}
