@@ -1,9 +1,7 @@
-use std::process::ExitCode;
-
 // It also replaces C's malloc, which librdkafka calls several times for each record.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-fn main() -> ExitCode {
-    dedup_gate::cli::main()
+fn main() {
+    dedup_gate::kafka::exit(dedup_gate::cli::main())
 }

@@ -1,8 +1,7 @@
 //! How a command ends, and its exit code.
 
-use std::process::ExitCode;
-
 use super::logging;
+use crate::gate::Fault;
 
 pub type Outcome<T = ()> = Result<T, Failure>;
 
@@ -23,8 +22,8 @@ impl Failure {
         Self::Usage(message.into())
     }
 
-    pub(super) fn report(self) -> ExitCode {
-        ExitCode::from(match self {
+    pub(super) fn report(self) -> u8 {
+        match self {
             Self::ClosedPipe => 0,
             Self::Failed(error) => {
                 logging::last_words(&format!("{error:#}"));
@@ -35,12 +34,16 @@ impl Failure {
                 2
             }
             Self::NoRecord => 3,
-        })
+        }
     }
 }
 
 impl<E: Into<anyhow::Error>> From<E> for Failure {
     fn from(error: E) -> Self {
-        Self::Failed(error.into())
+        let error = error.into();
+        match error.downcast_ref() {
+            Some(Fault::Misconfigured(message)) => Self::usage(message),
+            _ => Self::Failed(error),
+        }
     }
 }

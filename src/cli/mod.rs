@@ -2,6 +2,7 @@
 
 mod adopt;
 mod completion;
+mod component;
 mod config;
 mod dead_letters;
 mod dry_run;
@@ -16,8 +17,6 @@ mod reset;
 mod run;
 pub mod settings;
 mod validate;
-
-use std::process::ExitCode;
 
 use clap::{Args, CommandFactory, Parser, Subcommand};
 
@@ -89,7 +88,8 @@ pub fn definition() -> clap::Command {
     Cli::command()
 }
 
-pub fn main() -> ExitCode {
+/// Returns the exit code.
+pub fn main() -> u8 {
     let outcome = match Cli::parse().command {
         Command::Run(mut command) => {
             // Its log is all that `run` reports.
@@ -107,5 +107,5 @@ pub fn main() -> ExitCode {
         Command::Config(command) => command.call(config::run),
         Command::Completion(args) => completion::run(&args),
     };
-    outcome.map_or_else(Failure::report, |()| ExitCode::SUCCESS)
+    outcome.map_or_else(Failure::report, |()| 0)
 }

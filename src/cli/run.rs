@@ -1,6 +1,12 @@
 //! `run`: the gate itself.
 
-use super::{Outcome, Output, Settings};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use signal_hook::consts::{SIGINT, SIGTERM};
+use tracing::info;
+
+use super::{Outcome, Output, Settings, component};
 
 const EXAMPLE: &str = "\
 Example:
@@ -10,6 +16,30 @@ Example:
 #[command(after_help = EXAMPLE)]
 pub struct Args {}
 
-pub fn run(_args: Args, _settings: &Settings, _output: &mut Output) -> Outcome {
-    Err(anyhow::anyhow!("`run` is not built yet").into())
+pub fn run(_args: Args, settings: &Settings, _output: &mut Output) -> Outcome {
+    let stop = Arc::new(AtomicBool::new(false));
+    for signal in [SIGTERM, SIGINT] {
+        signal_hook::flag::register(signal, stop.clone())?;
+    }
+    let cluster = component::connect(settings)?;
+    let dir = component::lock_state_dir(settings)?;
+    let (observer, questions) = settings.start_observer()?;
+    let (input, output) = (settings.input_topic()?, settings.output_topic()?);
+    info!(version = env!("CARGO_PKG_VERSION"), instance = %dir.instance(), "Gating {input} into {output}");
+
+    let lag_watcher = observer.clone();
+    let kafka = (cluster, component::wanted(settings));
+    let mut gate =
+        component::new_gate(settings, kafka, &dir, observer.clone(), move |lag| lag_watcher.lag(lag))?;
+    let outcome = component::drive(&mut gate, |gate, now| {
+        if stop.load(Ordering::Relaxed) {
+            gate.stop();
+        }
+        questions.answer(|id| gate.look_up(id, now));
+        Ok(())
+    });
+    observer.finish();
+    outcome?;
+    info!("Stopped");
+    Ok(())
 }

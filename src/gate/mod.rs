@@ -1,14 +1,35 @@
 //! Ownership, recovery and the batch loop.
+//!
+//! ```text
+//! input p ───┐                                ┌─► output
+//!            ├─► survey ─► decide ─► batch ───┼─► changelog h     one transaction,
+//! reroute h ─┘      ▲                  │      ├─► reroute h       with the offsets
+//!                   └──── shard h ◄────┘      └─► ignored h, dead letters
+//!                                once committed
+//! ```
+//!
+//! Nothing here does I/O or reads a clock. Kafka is a [`Log`], the disk a [`crate::store::State`], and
+//! the caller passes the time, so the simulation runs this very code.
 
+mod batch;
+mod committing;
+mod decide;
+pub mod faults;
+mod incident;
+pub mod kept;
+mod layout;
+mod log;
+mod machine;
+mod recovery;
 mod report;
+pub mod reroute;
 mod settings;
+mod status;
+mod survey;
 
+pub use batch::{Batch, Step, Writes};
+pub use layout::{Layout, Target};
+pub use log::{Change, Chunk, Fault, Fetched, Isolation, Log, Offsets, Origin, Place, Topic};
+pub use machine::{Gate, Now, Pace};
 pub use report::{Lookup, ShardState, Span, Status, Tally, Watcher};
 pub use settings::{GateSettings, Incidents, KeepIgnored};
-
-/// Where a record stands in the input topic.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Origin {
-    pub partition: u32,
-    pub offset: i64,
-}

@@ -1,12 +1,83 @@
 //! How every client reaches the cluster.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
-use secrecy::SecretString;
+use rdkafka::ClientConfig;
+use rdkafka::config::RDKafkaLogLevel;
+use rdkafka::error::KafkaError;
+use secrecy::{ExposeSecret, SecretString};
+
+use crate::gate::{Fault, Isolation};
+
+/// The longest wait for one answer from a broker.
+pub const TIMEOUT: Duration = Duration::from_secs(5);
+
+/// Both bound how long a dead instance holds up its shards and the output's readers.
+const SESSION_TIMEOUT: (&str, &str) = ("session.timeout.ms", "10000");
+pub const TRANSACTION_TIMEOUT: (&str, &str) = ("transaction.timeout.ms", "10000");
+
+const DEFAULTS: [(&str, &str); 8] = [
+    SESSION_TIMEOUT,
+    ("client.id", "dedup-gate"),
+    ("socket.keepalive.enable", "true"),
+    ("socket.nagle.disable", "true"),
+    // Nearly every transaction under load waits this long for the one before it.
+    ("retry.backoff.ms", "2"),
+    ("reconnect.backoff.ms", "20"),
+    ("reconnect.backoff.max.ms", "1000"),
+    ("enable.metrics.push", "false"),
+];
+
+type Properties<'a> = &'a [(&'a str, &'a str)];
 
 #[derive(Clone, Debug)]
 pub struct Connection {
     pub brokers: String,
     /// The user's librdkafka properties. Any of them may be a secret.
     pub properties: BTreeMap<String, SecretString>,
+}
+
+impl Connection {
+    /// The user's properties override `defaults`, and `fixed` overrides the user's.
+    pub(super) fn config(&self, defaults: Properties, fixed: Properties) -> ClientConfig {
+        let mut config = ClientConfig::new();
+        let users = self.properties.iter().map(|(name, value)| (name.as_str(), value.expose_secret()));
+        let always = [("bootstrap.servers", self.brokers.as_str()), ("allow.auto.create.topics", "false")];
+        for (name, value) in
+            DEFAULTS.iter().chain(defaults).copied().chain(users).chain(always).chain(fixed.iter().copied())
+        {
+            config.set(name, value);
+        }
+        let debugging = self.properties.contains_key("debug");
+        config.set_log_level(if debugging { RDKafkaLogLevel::Debug } else { RDKafkaLogLevel::Emerg });
+        config
+    }
+
+    pub(super) fn session_timeout(&self) -> Duration {
+        Duration::from_millis(self.number(SESSION_TIMEOUT))
+    }
+
+    /// The user's value for a numeric property, or else the default.
+    pub(super) fn number(&self, (name, default): (&str, &str)) -> u64 {
+        let text = self.properties.get(name).map_or(default, ExposeSecret::expose_secret);
+        text.trim().parse::<f64>().unwrap_or_default() as u64
+    }
+}
+
+pub fn isolation_level(isolation: Isolation) -> (&'static str, &'static str) {
+    match isolation {
+        Isolation::Committed => ("isolation.level", "read_committed"),
+        Isolation::Uncommitted => ("isolation.level", "read_uncommitted"),
+    }
+}
+
+pub fn cannot_create(error: KafkaError) -> Fault {
+    Fault::Misconfigured(match error {
+        // Its own text quotes the value, which may be a secret.
+        KafkaError::ClientConfig(_, _, name, _) => {
+            format!("librdkafka does not accept the value of `{name}`")
+        }
+        error => format!("{error}. Check kafka.properties"),
+    })
 }

@@ -1,14 +1,27 @@
 //! Kafka's clients, topics and transactions.
 
+pub mod binding;
+mod causes;
+mod cluster;
+mod committer;
 mod connection;
+#[cfg(debug_assertions)]
+mod injection;
+mod log;
+mod member;
+pub mod meta;
+mod names;
+mod native;
+mod patrol;
 pub mod properties;
+mod scan;
+pub mod topics;
+mod writer;
 
+pub use cluster::Cluster;
 pub use connection::Connection;
-
-/// How far behind one owned partition of the input or of the reroute topic is.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Lag {
-    pub topic: String,
-    pub partition: u32,
-    pub records: u64,
-}
+pub use log::{Instance, KafkaLog};
+pub use names::Names;
+pub use native::{Description, exit};
+pub use patrol::Lag;
+pub use writer::Writer;

@@ -1,1 +1,61 @@
-//! Shards on RocksDB, and the changelog format.
+//! Committed state: what each shard remembers, and the changelog that it is rebuilt from.
+
+pub mod changelog;
+mod directory;
+mod disk;
+mod format;
+mod generation;
+mod tiered;
+
+pub use directory::StateDir;
+pub use format::{Key, MAX_SHARDS};
+pub use tiered::Store;
+
+use crate::rule::Stored;
+
+/// About what one id takes on disk after compaction.
+pub const DISK_BYTES_PER_ID: u64 = 60;
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum StoreError {
+    #[error("the local state is damaged: {0}")]
+    Corrupt(String),
+    #[error("the state directory failed: {0}")]
+    Io(String),
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Size {
+    /// An estimate: versions that compaction has not merged yet count twice.
+    pub ids: u64,
+    pub bytes: u64,
+}
+
+/// A copy of the changelog, shard by shard, up to each shard's position.
+///
+/// It may fall back to an earlier position in a crash or after [`State::close`]. It may also hold
+/// records from beyond its position, which a replay then writes again.
+pub trait State: Sync {
+    /// Opens the state unless it is open. State that is damaged, or that was built from a changelog
+    /// other than `origin`, is deleted.
+    fn open(&mut self, origin: &str) -> Result<(), StoreError>;
+
+    /// Lets go of everything after an error, so that the next `open` starts from the disk.
+    fn close(&mut self, cause: &StoreError);
+
+    /// Appends one answer for each key to `found`. Expired records may be among them.
+    fn get_many(&self, keys: &[Key], found: &mut Vec<Option<Stored>>) -> Result<(), StoreError>;
+
+    fn put(&mut self, key: Key, stored: Stored) -> Result<(), StoreError>;
+
+    /// The changelog offset from which `shard` needs a replay, if it has any state.
+    fn position(&self, shard: u32) -> Option<i64>;
+
+    /// Call it after the `put`s that it covers.
+    fn advance(&mut self, shard: u32, position: i64);
+
+    fn wipe(&mut self, shard: u32) -> Result<(), StoreError>;
+
+    /// Starts background work that is due, and reports any that failed.
+    fn maintain(&mut self, now_ms: i64) -> Result<Size, StoreError>;
+}

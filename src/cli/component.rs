@@ -1,0 +1,87 @@
+//! How commands find a component in Kafka, and drive a gate on it.
+
+use std::sync::Arc;
+use std::thread;
+use std::time::{Instant, SystemTime};
+
+use tracing::warn;
+
+use super::settings::Start;
+use super::{Outcome, Settings};
+use crate::gate::{Fault, Gate, Now, Pace, Topic, Watcher};
+use crate::kafka::binding::Wanted;
+use crate::kafka::{Cluster, Instance, KafkaLog, Lag, Names};
+use crate::store::{StateDir, Store};
+
+pub type KafkaGate = Gate<KafkaLog, Store>;
+
+/// For commands that need the whole of the settings.
+pub fn connect(settings: &Settings) -> Outcome<Cluster> {
+    settings.require_complete()?;
+    let names = Names::new(settings.component()?)
+        .with(Topic::Input, settings.input.topic.as_deref())
+        .with(Topic::Output, settings.output.topic.as_deref())
+        .with(Topic::Incident, settings.output.incident_topic.as_deref());
+    Ok(Cluster::connect(settings.connection()?, names)?)
+}
+
+pub fn wanted(settings: &Settings) -> Wanted {
+    Wanted {
+        placement: settings.state.placement,
+        rule: settings.rule.clone(),
+        retention: settings.state.retention,
+        start_at_end: settings.input.start == Start::Latest,
+        adopting: None,
+    }
+}
+
+pub fn now_ms() -> i64 {
+    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_millis() as i64)
+}
+
+pub fn lock_state_dir(settings: &Settings) -> Outcome<StateDir> {
+    StateDir::lock(&settings.state.dir).map_err(|message| anyhow::Error::msg(message).into())
+}
+
+pub fn new_gate(
+    settings: &Settings,
+    (cluster, wanted): (Cluster, Wanted),
+    dir: &StateDir,
+    watcher: Arc<dyn Watcher>,
+    on_lag: impl Fn(&[Lag]) + Send + 'static,
+) -> Outcome<KafkaGate> {
+    let name = if wanted.adopting.is_some() { "adopt".into() } else { dir.instance().to_string() };
+    let log = KafkaLog::new(cluster, wanted, Instance { name, started_ms: now_ms() }, on_lag)?;
+    let store = Store::new(dir.database(), settings.state.memory.0, settings.state.retention);
+    let threads = settings.threads.get();
+    if threads > 1 {
+        rayon::ThreadPoolBuilder::new()
+            .num_threads(threads)
+            .thread_name(|_| "survey".into())
+            .build_global()?;
+    }
+    Ok(Gate::new(settings.gate()?, log, store, watcher, threads))
+}
+
+/// Steps the gate until it ends, with `between` before each step.
+pub fn drive(
+    gate: &mut KafkaGate,
+    mut between: impl FnMut(&mut KafkaGate, Now) -> Result<(), Fault>,
+) -> Result<(), Fault> {
+    let started = Instant::now();
+    let outcome = loop {
+        let now = Now { wall_ms: now_ms(), steady: started.elapsed() };
+        match between(gate, now).and_then(|()| gate.step(now)) {
+            Ok(Pace::Busy) => {}
+            Ok(Pace::Idle) => thread::park_timeout(Pace::IDLE_WAIT),
+            Ok(Pace::Done) => break Ok(()),
+            Err(fault) => break Err(fault),
+        }
+    };
+    // The others take over while the checkpoint is written.
+    gate.log.leave();
+    if let Err(error) = gate.state.checkpoint() {
+        warn!("The next start will replay more of the changelog: {error}");
+    }
+    outcome
+}

@@ -1,0 +1,168 @@
+//! When a batch closes, and what follows from its outcome. One batch is decided while the one
+//! before it commits.
+
+use std::mem;
+use std::time::Duration;
+
+use super::decide::{Draft, Effects};
+use super::faults::Flaw;
+use super::{Batch, Fault, Gate, Log, Now, Offsets, Pace};
+use crate::store::State;
+
+/// Batches start small after a recovery and double, so that a slow link gets some through in time.
+const FIRST_WEIGHT: usize = 64 << 10;
+const MAX_WEIGHT: usize = 8 << 20;
+/// How often offsets that only passed transaction markers are committed.
+const MARKERS_EVERY: Duration = Duration::from_secs(1);
+/// The broker drops the offsets of unsubscribed topics after seven days, even in a live group.
+const RECOMMIT_EVERY: Duration = Duration::from_secs(3600);
+
+pub struct Pipeline {
+    pub draft: Draft,
+    /// The effects of the batch under way.
+    pub committing: Effects,
+    pub count_compression: bool,
+    /// The offsets that were last submitted or recovered.
+    pub submitted: Offsets,
+    spare: Batch,
+    max_weight: usize,
+    opened_at: Option<Duration>,
+    committing_since: Option<Duration>,
+    submitted_at: Option<Duration>,
+    markers_skipped_at: Duration,
+}
+
+impl Pipeline {
+    pub fn new(input_topic: &str) -> Self {
+        Self {
+            draft: Draft::new(input_topic),
+            committing: Effects::default(),
+            count_compression: true,
+            submitted: Offsets::new(),
+            spare: Batch::default(),
+            max_weight: FIRST_WEIGHT,
+            opened_at: None,
+            committing_since: None,
+            submitted_at: None,
+            markers_skipped_at: Duration::ZERO,
+        }
+    }
+
+    pub fn open(&mut self, now: Now) {
+        self.opened_at.get_or_insert(now.steady);
+    }
+
+    fn has_draft(&self) -> bool {
+        self.opened_at.is_some()
+    }
+
+    pub fn is_committing(&self) -> bool {
+        self.committing_since.is_some()
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.draft.batch.weight() >= self.max_weight
+    }
+
+    /// Drops all that is uncommitted.
+    pub fn discard(&mut self) {
+        self.draft.batch.clear();
+        self.draft.effects.clear();
+        self.opened_at = None;
+        self.max_weight = FIRST_WEIGHT;
+    }
+}
+
+impl<L: Log, S: State> Gate<L, S> {
+    /// Decides what has arrived. A batch closes as soon as the input is dry, so light traffic waits
+    /// for no timer, and under load it grows for as long as the last one takes to commit.
+    pub(super) fn run(&mut self, now: Now) -> Result<Pace, Fault> {
+        let more = self.pipeline.is_full() || self.consume(now)?;
+        if self.ending.is_some() {
+            return Ok(Pace::Busy);
+        }
+        if now.steady - self.pipeline.markers_skipped_at >= MARKERS_EVERY {
+            self.pipeline.markers_skipped_at = now.steady;
+            self.skip_markers()?;
+            // Without this, retention would leave a quiet partition's offset out of range.
+            let stale = self.pipeline.submitted_at.is_none_or(|at| now.steady - at >= RECOMMIT_EVERY);
+            if !self.cursor.is_empty() && (stale || self.cursor != self.pipeline.submitted) {
+                self.pipeline.open(now);
+            }
+        }
+        let pipeline = &self.pipeline;
+        let due = pipeline.opened_at.is_some_and(|opened_at| {
+            !more || pipeline.is_full() || now.steady - opened_at >= self.settings.commit_interval
+        });
+        if due && !pipeline.is_committing() {
+            self.submit(now);
+        }
+        Ok(Pace::busy_if(more && !self.pipeline.is_full()))
+    }
+
+    pub(super) fn finish(&mut self, now: Now) -> Pace {
+        if self.pipeline.is_committing() {
+            return Pace::Idle;
+        }
+        if !self.phase.decides() || !self.pipeline.has_draft() {
+            return Pace::Done;
+        }
+        self.submit(now);
+        Pace::Idle
+    }
+
+    fn submit(&mut self, now: Now) {
+        let pipeline = &mut self.pipeline;
+        let mut batch = mem::replace(&mut pipeline.draft.batch, mem::take(&mut pipeline.spare));
+        mem::swap(&mut pipeline.draft.effects, &mut pipeline.committing);
+        batch.offsets.clone_from(&self.cursor);
+        batch.output_last = pipeline.max_weight < MAX_WEIGHT;
+        pipeline.submitted.clone_from(&self.cursor);
+        pipeline.opened_at = None;
+        (pipeline.committing_since, pipeline.submitted_at) = (Some(now.steady), Some(now.steady));
+        self.log.submit(batch);
+    }
+
+    pub(super) fn collect_outcome(&mut self, now: Now) -> Result<(), Fault> {
+        let Some(since) = self.pipeline.committing_since else { return Ok(()) };
+        let Some((mut batch, outcome)) = self.log.outcome() else { return Ok(()) };
+        batch.clear();
+        (self.pipeline.spare, self.pipeline.committing_since) = (batch, None);
+        let applied = match outcome {
+            Ok(changelog_ends) => self.committed(&changelog_ends, now.steady - since, now),
+            // It may have committed all the same. Recovery finds out, from the offsets and the changelog.
+            Err(fault) => {
+                if Flaw::KeepStateAfterFailure.is_on() {
+                    self.apply(&Offsets::new())?;
+                }
+                self.watcher.not_committed(fault == Fault::Rebalanced);
+                self.fail("Failed to commit", fault, now);
+                Ok(())
+            }
+        };
+        self.pipeline.committing.clear();
+        applied
+    }
+
+    fn committed(&mut self, changelog_ends: &Offsets, took: Duration, now: Now) -> Result<(), Fault> {
+        let pipeline = &mut self.pipeline;
+        self.watcher.committed(&pipeline.committing.tally, took, now.wall_ms);
+        pipeline.committing.spans.drain(..).for_each(|span| span.committed());
+        self.reporter.note_dead_letters(&pipeline.committing.tally, self.learn_until.is_some(), now);
+        pipeline.max_weight = (pipeline.max_weight * 2).min(MAX_WEIGHT);
+        pipeline.count_compression |= pipeline.max_weight == MAX_WEIGHT;
+        if self.phase.decides() {
+            self.failures = 0;
+            self.reporter.clear_trouble();
+        }
+        self.apply(changelog_ends)
+    }
+
+    fn apply(&mut self, changelog_ends: &Offsets) -> Result<(), Fault> {
+        for &(key, stored) in &self.pipeline.committing.changes {
+            self.state.put(key, stored)?;
+        }
+        changelog_ends.iter().for_each(|(place, &end)| self.state.advance(place.partition, end));
+        Ok(())
+    }
+}

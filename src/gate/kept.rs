@@ -1,0 +1,150 @@
+//! Dead letters and ignored records: the input record, then headers that say why and from where.
+
+use std::io::Write;
+use std::str::FromStr;
+
+use super::{Origin, Target};
+use crate::event::{HeadersBuf, Record};
+use crate::rule::{Invalid, Reason};
+
+pub const ERROR: &str = "dedup-gate.error";
+pub const CODE: &str = "dedup-gate.code";
+pub const ID: &str = "dedup-gate.id";
+pub const REASON: &str = "dedup-gate.reason";
+const TOPIC: &str = "dedup-gate.topic";
+const PARTITION: &str = "dedup-gate.partition";
+const OFFSET: &str = "dedup-gate.offset";
+const TIMESTAMP: &str = "dedup-gate.timestamp";
+/// Stands alone before the others when the record itself is too large to keep. Its value is the size.
+const TRUNCATED: &str = "dedup-gate.truncated";
+const ADDED_HEADERS: usize = 6;
+
+/// The two headers that differ between the two topics.
+#[derive(Clone, Copy)]
+pub struct Why<'a>([(&'static str, &'a [u8]); 2]);
+
+impl<'a> Why<'a> {
+    pub fn invalid(invalid: &'a Invalid) -> Self {
+        Self([(ERROR, invalid.message.as_bytes()), (CODE, invalid.code.as_bytes())])
+    }
+
+    pub fn ignored(id: &'a [u8], reason: Reason) -> Self {
+        Self([(ID, id), (REASON, reason.name().as_bytes())])
+    }
+}
+
+/// Builds kept records in buffers that it reuses.
+#[derive(Default)]
+pub struct Keeper {
+    input_topic: String,
+    headers: HeadersBuf,
+    digits: Vec<u8>,
+}
+
+impl Keeper {
+    pub fn new(input_topic: &str) -> Self {
+        Self { input_topic: input_topic.to_owned(), ..Self::default() }
+    }
+
+    /// A record too large for `target` is kept as a pointer into the input.
+    pub fn keep<'a>(
+        &'a mut self,
+        record: &Record<'a>,
+        origin: Origin,
+        why: Why,
+        target: &Target,
+        count_compression: bool,
+    ) -> Record<'a> {
+        self.headers.clear();
+        record.headers.for_each(|header| self.headers.push(header.name, header.value));
+        self.explain(record, origin, why);
+        if target.fits(&Record { headers: self.headers.as_headers(), ..*record }, count_compression) {
+            return Record { headers: self.headers.as_headers(), timestamp_ms: 0, ..*record };
+        }
+        self.headers.clear();
+        self.push_number(TRUNCATED, record.size() as i64);
+        self.explain(record, origin, why);
+        Record { headers: self.headers.as_headers(), ..Record::default() }
+    }
+
+    fn explain(&mut self, record: &Record, origin: Origin, why: Why) {
+        for (name, value) in why.0.into_iter().chain([(TOPIC, self.input_topic.as_bytes())]) {
+            self.headers.push(name.as_bytes(), Some(value));
+        }
+        self.push_number(PARTITION, origin.partition.into());
+        self.push_number(OFFSET, origin.offset);
+        self.push_number(TIMESTAMP, record.timestamp_ms);
+    }
+
+    fn push_number(&mut self, name: &str, number: i64) {
+        self.digits.clear();
+        let _ = write!(self.digits, "{number}");
+        self.headers.push(name.as_bytes(), Some(&self.digits));
+    }
+}
+
+/// A record read back from the dead-letter or the ignored topic.
+#[derive(Clone, Copy, Debug)]
+pub struct Kept<'a> {
+    pub origin: Origin,
+    /// The input record's.
+    pub timestamp_ms: i64,
+    record: Record<'a>,
+}
+
+impl<'a> Kept<'a> {
+    /// `None` for a record that the gate did not write.
+    pub fn read(record: &Record<'a>) -> Option<Self> {
+        Some(Self {
+            origin: Origin { partition: number(record, PARTITION)?, offset: number(record, OFFSET)? },
+            timestamp_ms: number(record, TIMESTAMP)?,
+            record: *record,
+        })
+    }
+
+    pub fn text(&self, header: &str) -> String {
+        String::from_utf8_lossy(self.record.headers.get(header).unwrap_or_default()).into_owned()
+    }
+
+    /// The input record as it was, unless it was too large to keep.
+    pub fn original<'b>(&self, headers: &'b mut HeadersBuf) -> Option<Record<'b>>
+    where
+        'a: 'b,
+    {
+        if self.record.value.is_none() && self.record.headers.get(TRUNCATED).is_some() {
+            return None;
+        }
+        headers.clear();
+        let own = self.record.headers.count().saturating_sub(ADDED_HEADERS);
+        self.record.headers.take(own).for_each(|header| headers.push(header.name, header.value));
+        Some(Record { headers: headers.as_headers(), timestamp_ms: self.timestamp_ms, ..self.record })
+    }
+}
+
+fn number<T: FromStr>(record: &Record, header: &str) -> Option<T> {
+    str::from_utf8(record.headers.get(header)?).ok()?.parse().ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_dead_letter_gives_back_its_record_unless_that_was_too_large() {
+        let mut headers = HeadersBuf::default();
+        headers.push(OFFSET.as_bytes(), Some(b"an upstream gate's"));
+        let value = [b'x'; 2000];
+        let record =
+            Record { key: Some(b"k"), value: Some(&value), headers: headers.as_headers(), timestamp_ms: 9 };
+        let (origin, invalid) =
+            (Origin { partition: 1, offset: 2 }, Invalid { code: "c", message: "m".into() });
+        for (max_bytes, expected) in [(4000, Some(record)), (1000, None)] {
+            let (mut keeper, target) = (Keeper::new("in"), Target { max_bytes, ..Target::default() });
+            let letter = keeper.keep(&record, origin, Why::invalid(&invalid), &target, false);
+            assert!(target.fits(&letter, false));
+            let kept = Kept::read(&letter).unwrap();
+            assert_eq!((kept.origin, kept.text(ERROR), kept.text(CODE)), (origin, "m".into(), "c".into()));
+            assert_eq!(kept.original(&mut HeadersBuf::default()), expected);
+        }
+    }
+}

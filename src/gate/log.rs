@@ -1,0 +1,243 @@
+//! What the gate needs of Kafka.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::ops::Range;
+
+use super::{Batch, Layout};
+use crate::event::Record;
+use crate::store::StoreError;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Topic {
+    Input,
+    Output,
+    Incident,
+    Changelog,
+    Reroute,
+    Ignored,
+    DeadLetter,
+    Meta,
+}
+
+impl Topic {
+    /// In the order of their discriminants, so `topic as usize` indexes a table of them.
+    pub const ALL: [Self; 8] = [
+        Self::Input,
+        Self::Output,
+        Self::Incident,
+        Self::Changelog,
+        Self::Reroute,
+        Self::Ignored,
+        Self::DeadLetter,
+        Self::Meta,
+    ];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Input => "input",
+            Self::Output => "output",
+            Self::Incident => "incident",
+            Self::Changelog => "changelog",
+            Self::Reroute => "reroute",
+            Self::Ignored => "ignored",
+            Self::DeadLetter => "dead-letter",
+            Self::Meta => "meta",
+        }
+    }
+
+    pub fn at(self, partition: u32) -> Place {
+        Place { topic: self, partition }
+    }
+
+    pub fn partitions(self, count: u32) -> Vec<Place> {
+        (0..count).map(|partition| self.at(partition)).collect()
+    }
+}
+
+/// One partition of one topic.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Place {
+    pub topic: Topic,
+    pub partition: u32,
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} partition {}", self.topic.name(), self.partition)
+    }
+}
+
+/// For each place, the offset of the next record.
+pub type Offsets = BTreeMap<Place, i64>;
+
+/// Where a record stands in the input topic.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Origin {
+    pub partition: u32,
+    pub offset: i64,
+}
+
+impl fmt::Display for Origin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.partition, self.offset)
+    }
+}
+
+/// Records from any number of partitions, each partition's in order.
+#[derive(Debug, Default)]
+pub struct Chunk {
+    pub fetched: Vec<Fetched>,
+    bytes: Vec<u8>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Fetched {
+    pub place: Place,
+    pub offset: i64,
+    start: usize,
+}
+
+impl Chunk {
+    const MAX_RECORDS: usize = 1024;
+    const MAX_BYTES: usize = 1 << 20;
+
+    #[inline]
+    pub fn push(&mut self, place: Place, offset: i64, record: &Record) {
+        self.fetched.push(Fetched { place, offset, start: self.bytes.len() });
+        record.pack(&mut self.bytes);
+    }
+
+    #[inline]
+    pub fn record(&self, fetched: &Fetched) -> Record<'_> {
+        Record::unpack(&mut &self.bytes[fetched.start..]).unwrap_or_default()
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.bytes.len()
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.fetched.len() >= Self::MAX_RECORDS || self.bytes.len() >= Self::MAX_BYTES
+    }
+
+    pub fn clear(&mut self) {
+        self.fetched.clear();
+        self.bytes.clear();
+        self.bytes.shrink_to(8 * Self::MAX_BYTES);
+    }
+}
+
+/// The group's word on which input partitions this instance owns.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Change {
+    /// `new_member` is set when the group did not know this member at its last assignment.
+    Assigned {
+        partitions: Vec<u32>,
+        new_member: bool,
+    },
+    Revoked(Vec<u32>),
+    /// The group has moved on without this member.
+    Lost,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Isolation {
+    Committed,
+    Uncommitted,
+}
+
+/// Sorted by the response that each needs. A bad record is a verdict, not a fault.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Fault {
+    /// Routine: recover, and say nothing.
+    #[error("the group is rebalancing")]
+    Rebalanced,
+    /// Recover after a pause.
+    #[error("{0}")]
+    Kafka(String),
+    /// Recover, and stop counting on compression to make records fit.
+    #[error("{0}")]
+    TooLarge(String),
+    /// Close the store, then recover.
+    #[error(transparent)]
+    State(#[from] StoreError),
+    /// Stop: going on could lose or repeat events. The text names the way on.
+    #[error("{0}")]
+    Refused(String),
+    /// Stop: the settings contradict what is stored.
+    #[error("{0}")]
+    Misconfigured(String),
+}
+
+impl Fault {
+    pub fn lost_offset(place: Place) -> Self {
+        Self::needs_reset(
+            place,
+            "has no committed offset: offsets expire when the gate is stopped for a week",
+        )
+    }
+
+    pub fn check_range(place: Place, offset: i64, bounds: &Range<i64>) -> Result<(), Self> {
+        if (bounds.start..=bounds.end).contains(&offset) {
+            return Ok(());
+        }
+        Err(Self::needs_reset(
+            place,
+            &format!("holds offsets {bounds:?}, so the committed offset {offset} is out of range"),
+        ))
+    }
+
+    fn needs_reset(place: Place, problem: &str) -> Self {
+        Self::Refused(format!(
+            "{place} {problem}. Choose where to go on with `dedup-gate reset --to earliest|latest|TIME --keep-state --yes`"
+        ))
+    }
+}
+
+/// No method blocks for more than a few seconds.
+pub trait Log {
+    /// Verifies that the topics are still the ones that the component is bound to, and describes them.
+    fn check(&mut self) -> Result<Layout, Fault>;
+
+    /// Trouble that was noticed in the background.
+    fn alarm(&mut self) -> Option<Fault>;
+
+    /// Joins the group, unless it has already.
+    fn join(&mut self) -> Result<(), Fault>;
+
+    /// The change that the group waits for this instance to [`Log::accept`].
+    fn change(&mut self) -> Option<Change>;
+
+    fn accept(&mut self) -> Result<(), Fault>;
+
+    /// Starts a new producer, which settles any transaction that this instance left open.
+    fn renew_producer(&mut self) -> Result<(), Fault>;
+
+    /// The group's offsets, without those that are missing. With [`Isolation::Committed`] there is no
+    /// answer while an open transaction holds one of them.
+    fn committed(&mut self, places: &[Place], isolation: Isolation) -> Result<Option<Offsets>, Fault>;
+
+    /// Each place's first offset and its end.
+    fn bounds(&mut self, places: &[Place], isolation: Isolation) -> Result<Vec<Range<i64>>, Fault>;
+
+    /// Adds to what is read. Only committed records are.
+    fn start_reading(&mut self, from: &Offsets) -> Result<(), Fault>;
+
+    fn stop_reading(&mut self, places: &[Place]) -> Result<(), Fault>;
+
+    /// Stops all reading, and drops whatever was fetched.
+    fn drop_reader(&mut self);
+
+    /// Adds what has arrived to `chunk`, without waiting.
+    fn read(&mut self, chunk: &mut Chunk) -> Result<(), Fault>;
+
+    /// How far [`Log::read`] has come, counting transaction markers and aborted records.
+    fn positions(&mut self) -> Result<Offsets, Fault>;
+
+    /// Starts on the batch's [`Batch::steps`]. Only one batch is under way at a time.
+    fn submit(&mut self, batch: Batch);
+
+    /// Gives the batch back when it is done, with the end of what it wrote to each changelog partition.
+    fn outcome(&mut self) -> Option<(Batch, Result<Offsets, Fault>)>;
+}

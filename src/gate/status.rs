@@ -1,0 +1,152 @@
+//! What the gate says about itself: its status, answers about ids, and log lines that do not flood.
+
+use std::time::Duration;
+
+use tracing::{info, warn};
+
+use super::recovery::Phase;
+use super::{Fault, Gate, Log, Lookup, Now, Pace, ShardState, Status, Tally};
+use crate::rule::{IdHash, Reason};
+use crate::store::{Key, Size, State};
+
+const MAINTAIN_EVERY: Duration = Duration::from_millis(500);
+const PROGRESS_EVERY: Duration = Duration::from_secs(2);
+const REPEAT_EVERY: Duration = Duration::from_secs(10);
+
+/// Lets something happen at most once in a period.
+#[derive(Default)]
+struct Throttle(Option<Duration>);
+
+impl Throttle {
+    fn allows(&mut self, period: Duration, now: Now) -> bool {
+        let allowed = self.0.is_none_or(|last| now.steady - last >= period);
+        if allowed {
+            self.0 = Some(now.steady);
+        }
+        allowed
+    }
+}
+
+#[derive(Default)]
+pub struct Reporter {
+    /// The last failure, until the gate works again.
+    trouble: Option<String>,
+    size: Size,
+    was_running: bool,
+    unlogged_dead_letters: u64,
+    status: Throttle,
+    maintenance: Throttle,
+    progress: Throttle,
+    troubles: Throttle,
+    dead_letters: Throttle,
+}
+
+impl Reporter {
+    /// Returns whether it is worth a log line.
+    pub fn note_trouble(&mut self, trouble: String, now: Now) -> bool {
+        if self.trouble.as_ref() != Some(&trouble) {
+            self.troubles = Throttle::default();
+        }
+        self.trouble = Some(trouble);
+        self.troubles.allows(REPEAT_EVERY, now)
+    }
+
+    pub fn clear_trouble(&mut self) {
+        if self.trouble.take().is_some() {
+            info!("Recovered");
+        }
+    }
+
+    pub fn note_dead_letters(&mut self, tally: &Tally, learning: bool, now: Now) {
+        self.unlogged_dead_letters += tally.events[Reason::Invalid as usize];
+        if let Some((origin, invalid)) = tally.dead_letters.first()
+            && !learning
+            && self.dead_letters.allows(REPEAT_EVERY, now)
+        {
+            let others = std::mem::take(&mut self.unlogged_dead_letters) - 1;
+            warn!(code = invalid.code, others, "Record {origin} is a dead letter: {}", invalid.message);
+        }
+    }
+}
+
+impl<L: Log, S: State> Gate<L, S> {
+    pub(super) fn report(&mut self, now: Now) -> Result<(), Fault> {
+        let running = self.phase == Phase::Running;
+        let changed = std::mem::replace(&mut self.reporter.was_running, running) != running;
+        if !self.reporter.status.allows(Pace::IDLE_WAIT, now) && !changed {
+            return Ok(());
+        }
+        let status = self.status();
+        self.watcher.status(&status);
+        if let Some(reason) = &status.not_ready
+            && self.remaining() > 0
+            && self.reporter.progress.allows(PROGRESS_EVERY, now)
+        {
+            info!("Not ready: {reason}");
+        }
+        if self.reporter.maintenance.allows(MAINTAIN_EVERY, now) {
+            self.reporter.size = self.state.maintain(now.wall_ms)?;
+        }
+        Ok(())
+    }
+
+    fn status(&self) -> Status {
+        let (remaining, owned_state) = match self.phase {
+            Phase::Running => (0, ShardState::Active),
+            Phase::Draining(_) => (0, ShardState::Draining),
+            _ => (self.remaining(), ShardState::Restoring),
+        };
+        let state_of = |shard| match &self.assignment {
+            Some(partitions) if partitions.contains(&shard) => Some((shard, owned_state)),
+            _ => self.settings.standby.then_some((shard, ShardState::Standby)),
+        };
+        Status {
+            not_ready: self.not_ready(),
+            shards: (0..self.layout.shards).filter_map(state_of).collect(),
+            restore_remaining_records: remaining,
+            state_ids: self.reporter.size.ids,
+            state_bytes: self.reporter.size.bytes,
+        }
+    }
+
+    fn not_ready(&self) -> Option<String> {
+        let remaining = self.remaining();
+        Some(match self.phase {
+            Phase::Running => return None,
+            Phase::Starting => self.reporter.trouble.clone().unwrap_or_else(|| "starting".into()),
+            Phase::Warming(_) => format!("warming up, {remaining} changelog records to restore"),
+            Phase::Joining => "joining the group".into(),
+            Phase::Waiting => "waiting for the last owner's transaction to end".into(),
+            Phase::Restoring(_) => format!("restoring, {remaining} changelog records to go"),
+            Phase::Draining(_) => format!("deciding rerouted events, {remaining} to go"),
+        })
+    }
+
+    /// Answers from committed state.
+    pub fn look_up(&self, id: &[u8], now: Now) -> Lookup {
+        if let Some(reason) = self.not_ready() {
+            return Lookup::Unavailable(reason);
+        }
+        let home = self.settings.placement.home(id, self.layout.shards);
+        let homes = home.map_or(0..self.layout.shards, |home| home..home + 1);
+        let hash = IdHash::of(id);
+        let keys: Vec<_> = homes
+            .clone()
+            .filter(|&shard| self.owned[shard as usize])
+            .map(|shard| Key::new(shard, hash))
+            .collect();
+        let mut found = Vec::new();
+        if let Err(error) = self.state.get_many(&keys, &mut found) {
+            return Lookup::Unavailable(error.to_string());
+        }
+        let live = keys
+            .iter()
+            .zip(found)
+            .find_map(|(key, stored)| Some((key.shard(), stored?.live_at(now.wall_ms)?)));
+        match live {
+            Some((shard, stored)) => Lookup::Found { shard, stored },
+            None if keys.len() == homes.len() => Lookup::Unknown,
+            None => Lookup::Elsewhere { shard: home },
+        }
+    }
+}

@@ -1,0 +1,65 @@
+//! Why a call failed. A call itself mostly says "timed out", while the reason, such as a refused
+//! connection or a wrong password, reaches a callback.
+
+use std::fmt::Display;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use rdkafka::ClientContext;
+use rdkafka::config::RDKafkaLogLevel;
+use rdkafka::consumer::ConsumerContext;
+use rdkafka::error::{KafkaError, RDKafkaErrorCode};
+use tracing::debug;
+
+use crate::gate::Fault;
+
+/// librdkafka repeats an unchanged error every 30 s.
+const RELEVANT_FOR: Duration = Duration::from_secs(45);
+
+/// Shared by all clients of one cluster.
+#[derive(Clone, Default)]
+pub struct Causes(Arc<Mutex<Option<(Instant, String)>>>);
+
+impl Causes {
+    pub fn note(&self, code: Option<RDKafkaErrorCode>, reason: &str) {
+        debug!(target: "librdkafka", "{reason}");
+        // This one only counts the brokers, after an error that said why.
+        if code != Some(RDKafkaErrorCode::AllBrokersDown)
+            && let Ok(mut last) = self.0.lock()
+        {
+            // The timing at its end would make every repeat look new.
+            let reason = reason.split(" (after ").next().unwrap_or(reason);
+            *last = Some((Instant::now(), reason.to_owned()));
+        }
+    }
+
+    pub fn fault(&self, doing: &str, error: impl Display) -> Fault {
+        let last =
+            self.0.lock().ok().and_then(|last| last.clone()).filter(|(at, _)| at.elapsed() < RELEVANT_FOR);
+        Fault::Kafka(match last {
+            Some((_, cause)) => format!("cannot {doing}: {error} (last connection error: {cause})"),
+            None => format!("cannot {doing}: {error}"),
+        })
+    }
+}
+
+pub fn log(facility: &str, message: &str) {
+    debug!(target: "librdkafka", "{facility} {message}");
+}
+
+impl ClientContext for Causes {
+    fn log(&self, _: RDKafkaLogLevel, facility: &str, message: &str) {
+        log(facility, message);
+    }
+
+    fn error(&self, error: KafkaError, reason: &str) {
+        self.note(error.rdkafka_error_code(), reason);
+    }
+}
+
+impl ConsumerContext for Causes {}
+
+/// Drops a client on a thread of its own, since that can hang while brokers are down.
+pub fn drop_in_background<T: Send + 'static>(client: T) {
+    let _ = std::thread::Builder::new().name("kafka-close".into()).spawn(move || drop(client));
+}

@@ -1,0 +1,86 @@
+//! A component's names in Kafka.
+
+use rdkafka::{Offset, TopicPartitionList};
+
+use crate::gate::{Fault, Offsets, Place, Topic};
+
+#[derive(Clone, Debug, Default)]
+pub struct Names {
+    component: String,
+    /// Indexed by `Topic as usize`. Empty for a topic that is not in use.
+    topics: [String; Topic::ALL.len()],
+}
+
+impl Names {
+    pub const OWN_TOPICS: [Topic; 5] =
+        [Topic::Meta, Topic::Changelog, Topic::Reroute, Topic::Ignored, Topic::DeadLetter];
+
+    pub fn new(component: &str) -> Self {
+        let mut names = Self { component: component.into(), ..Self::default() };
+        for topic in Self::OWN_TOPICS {
+            names.topics[topic as usize] = names.own(topic.name());
+        }
+        names
+    }
+
+    pub fn with(mut self, topic: Topic, name: Option<&str>) -> Self {
+        self.topics[topic as usize] = name.unwrap_or_default().into();
+        self
+    }
+
+    pub fn component(&self) -> &str {
+        &self.component
+    }
+
+    /// A name under the prefix that one ACL covers.
+    pub fn own(&self, suffix: &str) -> String {
+        format!("dedup-gate.{}.{suffix}", self.component)
+    }
+
+    /// The gate's consumer group.
+    pub fn group(&self) -> String {
+        self.own("run")
+    }
+
+    pub fn topic(&self, topic: Topic) -> &str {
+        &self.topics[topic as usize]
+    }
+
+    pub fn in_use(&self) -> impl Iterator<Item = Topic> {
+        Topic::ALL.into_iter().filter(|&topic| !self.topic(topic).is_empty())
+    }
+
+    pub(super) fn list(
+        &self,
+        offsets: impl IntoIterator<Item = (Place, Offset)>,
+    ) -> Result<TopicPartitionList, Fault> {
+        let mut list = TopicPartitionList::new();
+        for (place, offset) in offsets {
+            let mut entry = list.add_partition(self.topic(place.topic), place.partition as i32);
+            entry.set_offset(offset).map_err(|error| Fault::Kafka(format!("{place}: {error}")))?;
+        }
+        Ok(list)
+    }
+
+    pub(super) fn offset_list(&self, offsets: &Offsets) -> Result<TopicPartitionList, Fault> {
+        self.list(offsets.iter().map(|(&place, &offset)| (place, Offset::Offset(offset))))
+    }
+
+    /// The entries that hold a number. An entry's error fails them all, so that it is never taken
+    /// for a missing offset.
+    pub(super) fn offsets(&self, list: &TopicPartitionList) -> Result<Offsets, Fault> {
+        let mut offsets = Offsets::new();
+        for entry in list.elements() {
+            let (name, partition) = (entry.topic(), entry.partition());
+            entry
+                .error()
+                .map_err(|error| Fault::Kafka(format!("partition {partition} of {name}: {error}")))?;
+            if let Some(topic) = self.in_use().find(|&topic| self.topic(topic) == name)
+                && let Offset::Offset(offset) = entry.offset()
+            {
+                offsets.insert(topic.at(partition as u32), offset);
+            }
+        }
+        Ok(offsets)
+    }
+}
