@@ -4,12 +4,14 @@ use std::sync::Arc;
 use std::thread;
 use std::time::{Instant, SystemTime};
 
+use anyhow::anyhow;
 use tracing::warn;
 
 use super::settings::Start;
-use super::{Outcome, Settings};
-use crate::gate::{Fault, Gate, Now, Pace, Topic, Watcher};
-use crate::kafka::binding::Wanted;
+use super::{Failure, Outcome, Settings};
+use crate::gate::{Fault, Gate, Layout, Now, Pace, Topic, Watcher};
+use crate::kafka::binding::{self, Wanted};
+use crate::kafka::meta::Meta;
 use crate::kafka::{Cluster, Instance, KafkaLog, Lag, Names};
 use crate::store::{StateDir, Store};
 
@@ -23,6 +25,41 @@ pub fn connect(settings: &Settings) -> Outcome<Cluster> {
         .with(Topic::Output, settings.output.topic.as_deref())
         .with(Topic::Incident, settings.output.incident_topic.as_deref());
     Ok(Cluster::connect(settings.connection()?, names)?)
+}
+
+/// A component that has started. Its binding supplies the topics and the rule.
+pub struct Component {
+    pub cluster: Cluster,
+    pub meta: Meta,
+}
+
+impl Component {
+    pub fn find(settings: &Settings) -> Outcome<Self> {
+        let name = settings.component()?;
+        let mut cluster = Cluster::connect(settings.connection()?, Names::new(name))?;
+        let Some(meta) = Meta::read(&cluster)? else {
+            return Err(anyhow!(
+                "the component {name} has never started on these brokers. Check --component and --brokers"
+            )
+            .into());
+        };
+        for (given, bound) in [(&settings.input.topic, &meta.input), (&settings.output.topic, &meta.output)] {
+            if let Some(given) = given.as_ref().filter(|given| *given != bound) {
+                return Err(Failure::usage(format!(
+                    "the component {name} uses the topic {bound}, not {given}. Check --component"
+                )));
+            }
+        }
+        cluster.names =
+            cluster.names.with(Topic::Input, Some(&meta.input)).with(Topic::Output, Some(&meta.output));
+        Ok(Self { cluster, meta })
+    }
+
+    /// For commands that write.
+    pub fn layout(&self) -> Outcome<Layout> {
+        binding::check_identity(&self.cluster, &self.meta)?;
+        Ok(binding::layout(&self.cluster, &self.meta)?)
+    }
 }
 
 pub fn wanted(settings: &Settings) -> Wanted {
@@ -64,14 +101,12 @@ pub fn new_gate(
 }
 
 /// Steps the gate until it ends, with `between` before each step.
-pub fn drive(
-    gate: &mut KafkaGate,
-    mut between: impl FnMut(&mut KafkaGate, Now) -> Result<(), Fault>,
-) -> Result<(), Fault> {
+pub fn drive(gate: &mut KafkaGate, mut between: impl FnMut(&mut KafkaGate, Now)) -> Result<(), Fault> {
     let started = Instant::now();
     let outcome = loop {
         let now = Now { wall_ms: now_ms(), steady: started.elapsed() };
-        match between(gate, now).and_then(|()| gate.step(now)) {
+        between(gate, now);
+        match gate.step(now) {
             Ok(Pace::Busy) => {}
             Ok(Pace::Idle) => thread::park_timeout(Pace::IDLE_WAIT),
             Ok(Pace::Done) => break Ok(()),

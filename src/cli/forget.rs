@@ -1,6 +1,10 @@
 //! `forget`: lets the next event of an id proceed.
 
+use super::component::Component;
+use super::request::await_and_report;
 use super::{Outcome, Output, Settings};
+use crate::gate::reroute::Request;
+use crate::kafka::requests;
 
 const EXAMPLE: &str = "\
 Example:
@@ -14,6 +18,12 @@ pub struct Args {
     pub ids: Vec<String>,
 }
 
-pub fn run(_args: Args, _settings: &Settings, _output: &mut Output) -> Outcome {
-    Err(anyhow::anyhow!("`forget` is not built yet").into())
+pub fn run(args: Args, settings: &Settings, output: &mut Output) -> Outcome {
+    let component = Component::find(settings)?;
+    let Component { cluster, meta } = &component;
+    let ids = args.ids.iter().map(String::as_bytes);
+    let forgets =
+        ids.flat_map(|id| meta.placement.homes(id, meta.shards).map(|shard| (shard, Request::forget(id))));
+    requests::send(cluster, &component.layout()?, forgets)?;
+    await_and_report(&component, output, (args.ids.len(), "id"), "forgotten")
 }

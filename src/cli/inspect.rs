@@ -1,6 +1,22 @@
 //! `inspect`: what the gate knows of one id.
 
-use super::{Outcome, Output, Settings};
+use std::fmt;
+
+use serde::Serialize;
+
+use super::component::{Component, now_ms};
+use super::output::printable;
+use super::{Failure, Outcome, Output, Settings, progress};
+use crate::event::{millis_text, time_text};
+use crate::gate::kept::{self, Kept};
+use crate::gate::{Fault, Place, Topic};
+use crate::kafka::Cluster;
+use crate::store::changelog::Entry;
+
+/// The changelog is searched from its end, in stretches that start at this size and grow.
+const FIRST_STRETCH: i64 = 100_000;
+/// A hot id can have millions.
+const MAX_IGNORES: usize = 1000;
 
 const EXAMPLE: &str = "\
 Example:
@@ -15,6 +31,173 @@ pub struct Args {
     pub id: String,
 }
 
-pub fn run(_args: Args, _settings: &Settings, _output: &mut Output) -> Outcome {
-    Err(anyhow::anyhow!("`inspect` is not built yet").into())
+#[derive(Default, Serialize)]
+struct Report<'a> {
+    id: &'a str,
+    /// Whether the id has a live record.
+    found: bool,
+    #[serde(flatten)]
+    last: Option<Last>,
+    /// The latest of `ignore_count`, oldest first.
+    ignores: Vec<Ignore>,
+    ignore_count: usize,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "state", rename_all = "lowercase")]
+enum Last {
+    Forwarded(Forward),
+    Expired(Forward),
+    Forgotten { commit_time: String },
+}
+
+#[derive(Serialize)]
+struct Forward {
+    reason: &'static str,
+    event_time: Option<String>,
+    hash: Option<String>,
+    commit_time: String,
+    expires: String,
+    partition: u32,
+    offset: i64,
+}
+
+#[derive(Serialize)]
+struct Ignore {
+    reason: String,
+    commit_time: String,
+    partition: u32,
+    offset: i64,
+}
+
+/// Reads the id's home partitions, so it needs neither a running gate nor its disks.
+pub fn run(args: Args, settings: &Settings, output: &mut Output) -> Outcome {
+    let Component { cluster, meta } = Component::find(settings)?;
+    let id = args.id.as_bytes();
+    let homes =
+        |topic: Topic| Vec::from_iter(meta.placement.homes(id, meta.shards).map(|shard| topic.at(shard)));
+    let mut report = Report { id: &args.id, ..Report::default() };
+    report.last = last_entry(&cluster, &homes(Topic::Changelog), id)?
+        .map(|(commit_ms, entry)| Last::new(entry, commit_ms));
+    report.found = matches!(report.last, Some(Last::Forwarded(_)));
+    report.add_ignores(&cluster, &homes(Topic::Ignored))?;
+    output.report(&report, &report)?;
+    if report.found { Ok(()) } else { Err(Failure::NoRecord) }
+}
+
+/// The id's newest changelog record, with its commit time.
+fn last_entry(cluster: &Cluster, places: &[Place], id: &[u8]) -> Result<Option<(i64, Entry)>, Fault> {
+    let stretches = cluster.held(places)?;
+    let bar = progress::over("Searching", &stretches);
+    let mut newest: Option<(i64, Entry)> = None;
+    for (place, held) in stretches {
+        let (mut end, mut length, mut found) = (held.end, FIRST_STRETCH, None);
+        while found.is_none() && end > held.start {
+            let start = (end - length).max(held.start);
+            cluster.scan(&[(place, start..end)], |_, _, record| {
+                if record.key == Some(id) {
+                    found = record.value.and_then(Entry::decode).map(|entry| (record.timestamp_ms, entry));
+                }
+                Ok::<_, Fault>(())
+            })?;
+            bar.inc((end - start) as u64);
+            (end, length) = (start, (length * 2).min(FIRST_STRETCH * 32));
+        }
+        newest = newest.into_iter().chain(found).max_by_key(|(commit_ms, _)| *commit_ms);
+    }
+    Ok(newest)
+}
+
+impl Last {
+    fn new(entry: Entry, commit_ms: i64) -> Self {
+        let commit_time = millis_text(commit_ms);
+        let Entry::Forwarded(event) = entry else { return Self::Forgotten { commit_time } };
+        let forward = Forward {
+            reason: event.reason.name(),
+            event_time: time_text(event.time_ns),
+            hash: event.hash.map(|hash| hash.iter().map(|byte| format!("{byte:02x}")).collect()),
+            commit_time,
+            expires: millis_text(event.expires_ms),
+            partition: event.partition,
+            offset: event.offset,
+        };
+        if entry.stored().live_at(now_ms()).is_some() {
+            Self::Forwarded(forward)
+        } else {
+            Self::Expired(forward)
+        }
+    }
+}
+
+impl Report<'_> {
+    fn add_ignores(&mut self, cluster: &Cluster, places: &[Place]) -> Result<(), Fault> {
+        let stretches = cluster.held(places)?;
+        let mut latest = std::collections::VecDeque::new();
+        cluster.scan(&stretches, |_, _, record| {
+            if record.headers.get(kept::ID) == Some(self.id.as_bytes())
+                && let Some(ignored) = Kept::read(record)
+            {
+                self.ignore_count += 1;
+                if latest.len() == MAX_IGNORES {
+                    latest.pop_front();
+                }
+                latest.push_back(Ignore {
+                    reason: ignored.text(kept::REASON),
+                    commit_time: millis_text(record.timestamp_ms),
+                    partition: ignored.origin.partition,
+                    offset: ignored.origin.offset,
+                });
+            }
+            Ok::<_, Fault>(())
+        })?;
+        self.ignores = latest.into();
+        Ok(())
+    }
+}
+
+impl fmt::Display for Report<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let id = printable(self.id);
+        match &self.last {
+            Some(Last::Forwarded(forward)) => write!(f, "{id} was forwarded.{forward}"),
+            Some(Last::Expired(forward)) => {
+                write!(f, "{id} has no record: it has expired, and the next event proceeds.{forward}")
+            }
+            Some(Last::Forgotten { commit_time }) => {
+                write!(
+                    f,
+                    "{id} has no record: it was forgotten at {commit_time}, and the next event proceeds."
+                )
+            }
+            None => write!(
+                f,
+                "{id} has no record. If it was sent, look at the lag and at `dedup-gate dead-letters list`."
+            ),
+        }?;
+        match (self.ignores.len(), self.ignore_count) {
+            (_, 0) => write!(
+                f,
+                "\nNo ignores are kept for it. Repeats are kept only with output.keep_ignored = all."
+            ),
+            (shown, all) if shown < all => write!(f, "\nIgnored, the last {shown} of {all}:"),
+            _ => write!(f, "\nIgnored:"),
+        }?;
+        self.ignores.iter().try_for_each(|Ignore { reason, commit_time, partition, offset }| {
+            write!(f, "\n  {commit_time}  {:<9}  {partition}:{offset}", printable(reason))
+        })
+    }
+}
+
+impl fmt::Display for Forward {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let rows = [
+            ("reason", self.reason),
+            ("event time", self.event_time.as_deref().unwrap_or("none")),
+            ("hash", self.hash.as_deref().unwrap_or("none, cleared by a tombstone")),
+            ("committed", &self.commit_time),
+            ("expires", &self.expires),
+            ("source", &format!("{}:{}", self.partition, self.offset)),
+        ];
+        rows.iter().try_for_each(|(name, value)| write!(f, "\n  {name:<10}  {value}"))
+    }
 }

@@ -12,6 +12,7 @@ mod inspect;
 mod logging;
 pub mod output;
 pub mod progress;
+mod request;
 mod resend;
 mod reset;
 mod run;

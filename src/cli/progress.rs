@@ -1,9 +1,19 @@
 //! Progress bars on standard error. They draw only on a terminal, and clear themselves when dropped.
 
+use std::ops::Range;
+
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 pub fn records(label: &'static str, total: Option<u64>) -> ProgressBar {
     bar(label, total, "{human_pos}", "{human_len} records")
+}
+
+/// For a scan of these stretches of offsets.
+pub fn over<P>(label: &'static str, stretches: &[(P, Range<i64>)]) -> ProgressBar {
+    records(
+        label,
+        Some(stretches.iter().map(|(_, stretch)| (stretch.end - stretch.start).max(0) as u64).sum()),
+    )
 }
 
 pub fn bytes(label: &'static str, total: Option<u64>) -> ProgressBar {

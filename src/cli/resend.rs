@@ -1,7 +1,19 @@
 //! `resend`: forwards input records whatever the state.
 
-use super::{Outcome, Output, Settings};
-use crate::gate::Origin;
+use std::collections::BTreeSet;
+
+use anyhow::anyhow;
+
+use super::component::{Component, now_ms};
+use super::request::await_and_report;
+use super::{Failure, Outcome, Output, Settings};
+use crate::gate::reroute::{Kind, Request};
+use crate::gate::{Chunk, Fault, Origin, Topic};
+use crate::kafka::{Cluster, requests};
+use crate::rule::{Rule, Scratch};
+
+/// Records closer than this are fetched in one pass.
+const NEAR: i64 = 10_000;
 
 const EXAMPLE: &str = "\
 Example:
@@ -15,8 +27,56 @@ pub struct Args {
     pub records: Vec<Origin>,
 }
 
-pub fn run(_args: Args, _settings: &Settings, _output: &mut Output) -> Outcome {
-    Err(anyhow::anyhow!("`resend` is not built yet").into())
+/// Sends nothing unless every record can be forwarded.
+pub fn run(args: Args, settings: &Settings, output: &mut Output) -> Outcome {
+    let component = Component::find(settings)?;
+    let Component { cluster, meta } = &component;
+    let (layout, rule) = (component.layout()?, Rule::compile(&meta.rule).map_err(Failure::Usage)?);
+    let records = fetch(cluster, BTreeSet::from_iter(args.records))?;
+    let mut resends = Vec::new();
+    for fetched in &records.fetched {
+        let (origin, record) =
+            (Origin { partition: fetched.place.partition, offset: fetched.offset }, records.record(fetched));
+        let unreadable = rule.read(&record, now_ms(), &mut Scratch::default(), &mut Vec::new()).err();
+        if let Some(invalid) = unreadable.or_else(|| layout.output_refuses(&record, now_ms(), true)) {
+            return Err(anyhow!(
+                "record {origin} cannot be forwarded, so nothing was sent: {}",
+                invalid.message
+            )
+            .into());
+        }
+        resends.push((origin.partition % meta.shards, Request { kind: Kind::Resend, origin, record }));
+    }
+    requests::send(cluster, &layout, resends)?;
+    await_and_report(&component, output, (records.fetched.len(), "record"), "forwarded")
+}
+
+fn fetch(cluster: &Cluster, mut wanted: BTreeSet<Origin>) -> Outcome<Chunk> {
+    let (input, mut records) = (cluster.whole(Topic::Input)?, Chunk::default());
+    let origins = Vec::from_iter(wanted.iter().copied());
+    for near in origins.chunk_by(|a, b| a.partition == b.partition && b.offset - a.offset < NEAR) {
+        let (first, last) = (near[0], near[near.len() - 1]);
+        let Some((place, held)) = input.get(first.partition as usize) else { continue };
+        let stretch = first.offset.max(held.start)..last.offset.saturating_add(1).min(held.end);
+        cluster.scan(&[(*place, stretch)], |place, offset, record| {
+            if wanted.remove(&Origin { partition: place.partition, offset }) {
+                records.push(place, offset, record);
+            }
+            Ok::<_, Fault>(())
+        })?;
+    }
+    let Some(missing) = wanted.first() else { return Ok(records) };
+    let held = match input.get(missing.partition as usize) {
+        Some((_, held)) => {
+            format!("That partition holds offsets {held:?}, less any that were aborted or compacted")
+        }
+        None => format!("It has {} partitions", input.len()),
+    };
+    Err(anyhow!(
+        "{} has no record at {missing}, so nothing was sent. {held}",
+        cluster.names.topic(Topic::Input)
+    )
+    .into())
 }
 
 fn parse_origin(text: &str) -> Result<Origin, &'static str> {

@@ -1,6 +1,17 @@
 //! `reset`: moves the input offsets and clears the state.
 
-use super::{Outcome, Output, Settings};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::anyhow;
+use serde_json::json;
+
+use super::{Failure, Outcome, Output, Settings, component, progress};
+use crate::gate::reroute::{Kind, Request};
+use crate::gate::{Fault, Isolation, Layout, Offsets, Topic};
+use crate::kafka::meta::{Meta, Stage};
+use crate::kafka::requests::{Mover, settled_offsets};
+use crate::kafka::{Cluster, Names, binding, topics};
 
 const EXAMPLE: &str = "\
 Examples:
@@ -21,8 +32,158 @@ pub struct Args {
     pub yes: bool,
 }
 
-pub fn run(_args: Args, _settings: &Settings, _output: &mut Output) -> Outcome {
-    Err(anyhow::anyhow!("`reset` is not built yet").into())
+/// The binding says `Resetting` until all is done, so no gate starts on half a reset.
+pub fn run(args: Args, settings: &Settings, output: &mut Output) -> Outcome {
+    let name = settings.component()?;
+    if !args.yes {
+        let state = if args.keep_state {
+            "keep its state"
+        } else {
+            "clear its state, so that events it has forwarded can proceed again"
+        };
+        return Err(Failure::usage(format!(
+            "this would move the input offsets of the component {name} and {state}. Add --yes to do it"
+        )));
+    }
+    let (cluster, before) = find(settings)?;
+    await_stop(&cluster, settings.connection()?.session_timeout())?;
+    let meta = match before.clone() {
+        before if args.keep_state => keeping_state(&cluster, before)?,
+        before => with_empty_state(&cluster, settings, before)?,
+    };
+    let (layout, offsets) = (binding::layout(&cluster, &meta)?, targets(&cluster, args.to)?);
+    let meta = meta.replace(&cluster)?;
+    // A gate that joined just before that record still runs. One that joins now stops by itself.
+    await_stop(&cluster, Duration::ZERO)?;
+
+    let same_input = before.is_some_and(|before| before.input_id == meta.input_id);
+    move_offsets(&cluster, &layout, &offsets, same_input)?;
+    if !args.keep_state {
+        let changelogs = Topic::Changelog.partitions(layout.target(Topic::Changelog).partitions);
+        cluster.purge(&cluster.ends(&changelogs, Isolation::Uncommitted)?)?;
+    }
+    let (stage, state) = if args.keep_state { (Stage::Running, "kept") } else { (Stage::Cleared, "cleared") };
+    let meta = Meta { stage, ..meta }.replace(&cluster)?;
+    let offsets = Vec::from_iter(offsets.into_values());
+    let text = format!(
+        "The component {name} now reads {} from offsets {offsets:?}. Its state is {state}.",
+        meta.input
+    );
+    output
+        .report(&json!({ "component": name, "input": meta.input, "offsets": offsets, "state": state }), text)
+}
+
+/// Topics that the settings leave out come from the binding.
+fn find(settings: &Settings) -> Outcome<(Cluster, Option<Meta>)> {
+    let mut cluster = Cluster::connect(settings.connection()?, Names::new(settings.component()?))?;
+    let meta = Meta::read(&cluster)?;
+    let (input, output) = match &meta {
+        Some(meta) => {
+            (settings.input_topic().unwrap_or(&meta.input), settings.output_topic().unwrap_or(&meta.output))
+        }
+        None => (settings.input_topic()?, settings.output_topic()?),
+    };
+    cluster.names = cluster.names.with(Topic::Input, Some(input)).with(Topic::Output, Some(output));
+    Ok((cluster, meta))
+}
+
+/// A gate that was killed counts as a member for one more session.
+fn await_stop(cluster: &Cluster, patience: Duration) -> Outcome {
+    let (bar, started) =
+        (progress::records("Waiting for the gate to leave its group, members:", None), Instant::now());
+    loop {
+        match cluster.members(&cluster.names.group())?.len() {
+            0 => return Ok(()),
+            members if started.elapsed() < patience => bar.set_position(members as u64),
+            members => {
+                return Err(anyhow!(
+                    "the gate is running ({members} in its group). Stop every instance, then reset"
+                )
+                .into());
+            }
+        }
+        thread::sleep(Duration::from_millis(200));
+    }
+}
+
+fn keeping_state(cluster: &Cluster, before: Option<Meta>) -> Outcome<Meta> {
+    let cannot = |why: &str| anyhow!("the state cannot be kept: {why}. Reset without --keep-state");
+    let before = before.ok_or_else(|| cannot("the component has no binding"))?;
+    let (input, changelog) =
+        (cluster.description(Topic::Input)?, cluster.describe(&[Topic::Changelog])?.remove(0));
+    if before.stage == (Stage::Resetting { clearing: true }) {
+        return Err(cannot("an unfinished reset has begun to clear it").into());
+    } else if changelog.is_none_or(|changelog| changelog.id != before.changelog_id) {
+        return Err(cannot("its changelog was deleted").into());
+    } else if input.partitions < before.shards {
+        return Err(cannot("the input has fewer partitions than there are shards").into());
+    }
+    topics::create_missing(cluster, before.shards, before.longest_retention_ms)?;
+    let meta = Meta {
+        stage: Stage::Resetting { clearing: false },
+        input: cluster.names.topic(Topic::Input).into(),
+        output: cluster.names.topic(Topic::Output).into(),
+        input_id: input.id,
+        reroute_id: cluster.description(Topic::Reroute)?.id,
+        ..before
+    };
+    binding::check_identity(cluster, &meta)?;
+    Ok(meta)
+}
+
+/// There are as many shards again as the input has partitions.
+fn with_empty_state(cluster: &Cluster, settings: &Settings, before: Option<Meta>) -> Outcome<Meta> {
+    let mut wanted = component::wanted(settings);
+    if let Some(before) = &before {
+        // The topics are made for this retention. The next start raises it if it needs more.
+        wanted.retention = Duration::from_millis(before.longest_retention_ms.unsigned_abs());
+    }
+    let meta = binding::fresh(cluster, &wanted, Stage::Resetting { clearing: true })?;
+    topics::grow(cluster, meta.shards)?;
+    Ok(Meta { revision: before.map_or(0, |before| before.revision), ..meta })
+}
+
+fn targets(cluster: &Cluster, to: Target) -> Result<Offsets, Fault> {
+    let input = cluster.whole(Topic::Input)?;
+    let mut offsets: Offsets = input
+        .iter()
+        .map(|(place, held)| (*place, if to == Target::Earliest { held.start } else { held.end }))
+        .collect();
+    if let Target::Time(time_ms) = to {
+        offsets.extend(cluster.offsets_at_time(&Vec::from_iter(offsets.keys().copied()), time_ms)?);
+    }
+    Ok(offsets)
+}
+
+/// Events that wait in the reroute topic stay there, unless they will now be read from the input
+/// again: decided first, those would turn their ids' earlier events stale.
+fn move_offsets(cluster: &Cluster, layout: &Layout, inputs: &Offsets, same_input: bool) -> Result<(), Fault> {
+    let (group, reroutes) =
+        (cluster.names.group(), Topic::Reroute.partitions(layout.target(Topic::Reroute).partitions));
+    let mut mover = Mover::new(cluster, layout, "reset", group.clone())?;
+    let decided = settled_offsets(cluster, &group, &reroutes)?;
+    let mut waiting =
+        Vec::from_iter(reroutes.iter().copied().zip(cluster.bounds(&reroutes, Isolation::Uncommitted)?));
+    for (place, held) in &mut waiting {
+        held.start = decided
+            .get(place)
+            .copied()
+            .filter(|offset| (held.start..=held.end).contains(offset))
+            .unwrap_or(held.start);
+    }
+    let is_read_again = |request: Request| {
+        let start = inputs.get(&Topic::Input.at(request.origin.partition));
+        same_input
+            && request.kind == Kind::Event
+            && start.is_some_and(|&start| request.origin.offset >= start)
+    };
+    cluster.scan(&waiting, |place, offset, record| {
+        if Request::decode(record).is_none_or(is_read_again) {
+            return Ok(());
+        }
+        mover.carry((place, offset), Topic::Reroute.at(place.partition % layout.shards), record)
+    })?;
+    mover.finish(&waiting.iter().map(|(place, held)| (*place, held.end)).chain(inputs.clone()).collect())
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -36,7 +36,6 @@ pub fn run(_args: Args, settings: &Settings, _output: &mut Output) -> Outcome {
             gate.stop();
         }
         questions.answer(|id| gate.look_up(id, now));
-        Ok(())
     });
     observer.finish();
     outcome?;

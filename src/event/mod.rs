@@ -11,6 +11,7 @@ mod media;
 mod payload;
 mod record;
 pub mod time;
+mod time_text;
 
 pub use attributes::{Attribute, Known};
 pub use cloud_event::{CloudEvent, Query, attribute, is_bare_tombstone};
@@ -18,3 +19,4 @@ pub use field::Field;
 pub use invalid::{Invalid, excerpt};
 pub use payload::{Lookup, Payload};
 pub use record::{Header, Headers, HeadersBuf, Record};
+pub use time_text::{millis_text, time_text};

@@ -9,18 +9,22 @@ use crate::rule::{Invalid, Reason, Stored};
 /// Called from the batch loop, so no method may block.
 pub trait Watcher: Send + Sync {
     /// Called about every 100 ms, also while brokers are down.
-    fn status(&self, status: &Status);
+    fn status(&self, _status: &Status) {}
 
     fn committed(&self, tally: &Tally, took: Duration, now_ms: i64);
 
     /// A transaction failed, or its outcome is unknown. `fenced` is the routine case of a rebalance.
-    fn not_committed(&self, fenced: bool);
+    fn not_committed(&self, _fenced: bool) {}
 
     /// Whether to call [`Watcher::span`] at all. Asked once.
-    fn traces(&self) -> bool;
+    fn traces(&self) -> bool {
+        false
+    }
 
     /// Starts the trace of a decided event, if it is sampled.
-    fn span(&self, record: &Record, origin: Origin, reason: Reason) -> Option<Box<dyn Span>>;
+    fn span(&self, _record: &Record, _origin: Origin, _reason: Reason) -> Option<Box<dyn Span>> {
+        None
+    }
 }
 
 /// One event's trace. It is dropped without a call when its batch does not commit.

@@ -127,8 +127,7 @@ impl<L: Log, S: State> Gate<L, S> {
         if let Some(reason) = self.not_ready() {
             return Lookup::Unavailable(reason);
         }
-        let home = self.settings.placement.home(id, self.layout.shards);
-        let homes = home.map_or(0..self.layout.shards, |home| home..home + 1);
+        let homes = self.settings.placement.homes(id, self.layout.shards);
         let hash = IdHash::of(id);
         let keys: Vec<_> = homes
             .clone()
@@ -146,7 +145,7 @@ impl<L: Log, S: State> Gate<L, S> {
         match live {
             Some((shard, stored)) => Lookup::Found { shard, stored },
             None if keys.len() == homes.len() => Lookup::Unknown,
-            None => Lookup::Elsewhere { shard: home },
+            None => Lookup::Elsewhere { shard: (homes.len() == 1).then_some(homes.start) },
         }
     }
 }

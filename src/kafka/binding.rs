@@ -39,21 +39,18 @@ pub fn bind(cluster: &Cluster, wanted: &Wanted) -> Result<Meta, Fault> {
         Some(meta) => meta,
         None => first_start(cluster, wanted)?,
     };
+    if meta.stage == Stage::Cleared && meta.input == cluster.names.topic(Topic::Input) {
+        meta = first_start_since_reset(cluster, meta, wanted)?;
+    }
     check_settings(cluster, &meta, wanted)?;
     while let Stage::Starting { offsets, adopting } = &meta.stage {
         commit_first_offsets(cluster, offsets)?;
-        let stage = adopting.clone().map_or(Stage::Running, |group| Stage::Adopting { group });
-        meta = Meta { stage, ..meta }.propose(cluster)?;
+        meta = Meta { stage: Stage::started(adopting.clone()), ..meta }.propose(cluster)?;
     }
     check_stage(cluster, &meta, wanted)?;
     check_identity(cluster, &meta)?;
     check_offsets(cluster, &meta)?;
-    topics::create_missing(
-        cluster,
-        &Vec::from_iter(cluster.names.in_use()),
-        meta.shards,
-        meta.longest_retention_ms,
-    )?;
+    topics::create_missing(cluster, meta.shards, meta.longest_retention_ms)?;
     record_changes(cluster, meta, wanted)
 }
 
@@ -71,6 +68,13 @@ fn first_start(cluster: &Cluster, wanted: &Wanted) -> Result<Meta, Fault> {
     layout(cluster, &meta)?;
     info!("First start of the component {}, with {} shards", cluster.names.component(), meta.shards);
     meta.propose(cluster)
+}
+
+fn first_start_since_reset(cluster: &Cluster, meta: Meta, wanted: &Wanted) -> Result<Meta, Fault> {
+    let Meta { output, placement, rule, stage, .. } =
+        fresh(cluster, wanted, Stage::started(wanted.adopting.clone()))?;
+    let keeps_partitions = cluster.description(Topic::Output)?.partitions == meta.shards;
+    Meta { output, placement, rule, stage, keeps_partitions, ..meta }.propose(cluster)
 }
 
 /// The refusal for a component that has lost its binding. Starting afresh would forget its state.
@@ -95,7 +99,7 @@ pub fn fresh(cluster: &Cluster, wanted: &Wanted, stage: Stage) -> Result<Meta, F
             "the input has {shards} partitions, and the gate takes fewer than {MAX_SHARDS}"
         )));
     }
-    topics::create_missing(cluster, &Vec::from_iter(cluster.names.in_use()), shards, wanted.retention_ms())?;
+    topics::create_missing(cluster, shards, wanted.retention_ms())?;
     let id = |topic| {
         cluster
             .description(topic)
@@ -152,7 +156,7 @@ pub fn check_settings(cluster: &Cluster, meta: &Meta, wanted: &Wanted) -> Result
     let changed = before.iter().zip(now).filter(|(before, now)| **before != *now);
     let changes: Vec<_> =
         changed.map(|((key, before), (_, now))| format!("{key} = {before}, not {now}")).collect();
-    if changes.is_empty() {
+    if changes.is_empty() || (meta.stage == Stage::Cleared && meta.input == input) {
         return Ok(());
     }
     let other_team = (meta.input != input || meta.output != output)
@@ -168,13 +172,14 @@ pub fn check_settings(cluster: &Cluster, meta: &Meta, wanted: &Wanted) -> Result
 pub fn check_stage(cluster: &Cluster, meta: &Meta, wanted: &Wanted) -> Result<(), Fault> {
     let problem = match (&meta.stage, &wanted.adopting) {
         (Stage::Running | Stage::Starting { .. }, None) => return Ok(()),
+        (Stage::Cleared, _) => "was reset while this instance ran. Start it again".into(),
         (Stage::Adopting { group }, Some(adopting)) if group == adopting => return Ok(()),
         (Stage::Adopting { group }, _) => {
             format!(
                 "is adopting the group {group}. Stop that group and finish with `dedup-gate adopt --group {group}`, or give up with {RESET}"
             )
         }
-        (Stage::Resetting, _) => format!("is in the middle of a reset. Finish it with {RESET}"),
+        (Stage::Resetting { .. }, _) => format!("is in the middle of a reset. Finish it with {RESET}"),
         (_, Some(_)) => {
             "has already started, and `adopt` needs a new one. Choose another component name".into()
         }
@@ -185,7 +190,7 @@ pub fn check_stage(cluster: &Cluster, meta: &Meta, wanted: &Wanted) -> Result<()
 /// Refuses topics that were deleted or made again. Offsets and state would mean nothing in them.
 pub fn check_identity(cluster: &Cluster, meta: &Meta) -> Result<(), Fault> {
     let ids = [&meta.input_id, &meta.changelog_id, &meta.reroute_id];
-    for ((topic, description), id) in BOUND.into_iter().zip(topics::described(cluster, &BOUND)?).zip(ids) {
+    for ((topic, description), id) in BOUND.into_iter().zip(topics::described(cluster, &BOUND, 1)?).zip(ids) {
         let (role, name) = (topic.name(), cluster.names.topic(topic));
         let keep = if topic == Topic::Changelog {
             "which forgets all ids"

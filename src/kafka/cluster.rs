@@ -27,6 +27,13 @@ const STABLE_WAIT: Duration = Duration::from_millis(1000);
 pub type Config = BTreeMap<String, ConfigEntry>;
 pub type NewConfig = Vec<(&'static str, String)>;
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Creation {
+    Real,
+    /// The broker only says whether it would create the topics.
+    Trial,
+}
+
 /// Clones share their clients.
 #[derive(Clone)]
 pub struct Cluster {
@@ -95,7 +102,7 @@ impl Cluster {
         let wanted: Vec<_> =
             topics.iter().map(|&topic| ResourceSpecifier::Topic(self.names.topic(topic))).collect();
         let answers =
-            self.admin("read topic settings", |admin, options| admin.describe_configs(&wanted, options))?;
+            self.admin("read topic settings", |admin, options| admin.describe_configs(&wanted, &options))?;
         let interpret = |(&topic, answer): (&Topic, rdkafka::admin::ConfigResourceResult)| {
             // A refusal arrives as a topic without settings.
             let entries = answer.ok().map(|resource| resource.entries).filter(|entries| !entries.is_empty());
@@ -109,7 +116,12 @@ impl Cluster {
     }
 
     /// Another instance may be creating the same topics.
-    pub fn create(&self, topics: &[(Topic, u32, NewConfig)], replicas: u32) -> Result<(), Fault> {
+    pub fn create(
+        &self,
+        topics: &[(Topic, u32, NewConfig)],
+        replicas: u32,
+        creation: Creation,
+    ) -> Result<(), Fault> {
         let topics: Vec<_> = (topics.iter())
             .map(|(topic, partitions, config)| {
                 let new = NewTopic::new(
@@ -120,14 +132,16 @@ impl Cluster {
                 config.iter().fold(new, |new, (name, value)| new.set(name, value))
             })
             .collect();
-        let results = self.admin("create topics", |admin, options| admin.create_topics(&topics, options))?;
+        let results = self.admin("create topics", |admin, options| {
+            admin.create_topics(&topics, &options.validate_only(creation == Creation::Trial))
+        })?;
         self.check_each("create the topic", results, RDKafkaErrorCode::TopicAlreadyExists)
     }
 
     pub fn grow(&self, topic: Topic, partitions: u32) -> Result<(), Fault> {
         let wanted = [NewPartitions::new(self.names.topic(topic), partitions as usize)];
         let results =
-            self.admin("add partitions", |admin, options| admin.create_partitions(&wanted, options))?;
+            self.admin("add partitions", |admin, options| admin.create_partitions(&wanted, &options))?;
         self.check_each("add partitions to", results, RDKafkaErrorCode::InvalidPartitions)
     }
 
@@ -144,7 +158,7 @@ impl Cluster {
         }
         let list = self.names.offset_list(before)?;
         self.names
-            .offsets(&self.admin("delete records", |admin, options| admin.delete_records(&list, options))?)
+            .offsets(&self.admin("delete records", |admin, options| admin.delete_records(&list, &options))?)
             .map(drop)
     }
 
@@ -258,13 +272,13 @@ impl Cluster {
     fn admin<'a, T, F: Future<Output = KafkaResult<T>>>(
         &'a self,
         doing: &str,
-        ask: impl FnOnce(&'a AdminClient<Causes>, &AdminOptions) -> F,
+        ask: impl FnOnce(&'a AdminClient<Causes>, AdminOptions) -> F,
     ) -> Result<T, Fault> {
         let admin = self.clients.admin.as_ref().ok_or_else(|| self.fault(doing, "closed"))?;
         // Creating hundreds of partitions takes a while.
         let options =
             AdminOptions::new().request_timeout(Some(TIMEOUT * 3)).operation_timeout(Some(TIMEOUT * 2));
-        self.clients.runtime.block_on(ask(admin, &options)).map_err(|error| self.failed(doing, error))
+        self.clients.runtime.block_on(ask(admin, options)).map_err(|error| self.failed(doing, error))
     }
 
     fn check_each(

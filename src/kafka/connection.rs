@@ -54,7 +54,7 @@ impl Connection {
         config
     }
 
-    pub(super) fn session_timeout(&self) -> Duration {
+    pub fn session_timeout(&self) -> Duration {
         Duration::from_millis(self.number(SESSION_TIMEOUT))
     }
 

@@ -83,12 +83,7 @@ impl KafkaLog {
         binding::check_settings(cluster, &meta, wanted)?;
         binding::check_stage(cluster, &meta, wanted)?;
         binding::check_identity(cluster, &meta)?;
-        topics::create_missing(
-            cluster,
-            &Vec::from_iter(cluster.names.in_use()),
-            meta.shards,
-            meta.longest_retention_ms,
-        )?;
+        topics::create_missing(cluster, meta.shards, meta.longest_retention_ms)?;
         Ok(meta)
     }
 

@@ -46,8 +46,18 @@ pub enum Stage {
     Adopting {
         group: String,
     },
-    Resetting,
+    Resetting {
+        clearing: bool,
+    },
+    /// A reset has cleared the state, so the next start may change the fixed settings.
+    Cleared,
     Running,
+}
+
+impl Stage {
+    pub(super) fn started(adopting: Option<String>) -> Self {
+        adopting.map_or(Self::Running, |group| Self::Adopting { group })
+    }
 }
 
 impl Meta {
@@ -86,6 +96,15 @@ impl Meta {
                 ))
             }),
         }
+    }
+
+    /// Like [`Meta::propose`], but it fails when another's revision came first.
+    pub fn replace(self, cluster: &Cluster) -> Result<Self, Fault> {
+        let expected = Self { revision: self.revision + 1, ..self.clone() };
+        let raced = || {
+            Fault::Refused("another process changed the component at the same time. Run this again".into())
+        };
+        Some(self.propose(cluster)?).filter(|winner| *winner == expected).ok_or_else(raced)
     }
 
     /// Offers this as the revision after its own. Returns what counts now, which may be another's.

@@ -14,11 +14,12 @@ mod names;
 mod native;
 mod patrol;
 pub mod properties;
+pub mod requests;
 mod scan;
 pub mod topics;
 mod writer;
 
-pub use cluster::Cluster;
+pub use cluster::{Cluster, Creation};
 pub use connection::Connection;
 pub use log::{Instance, KafkaLog};
 pub use names::Names;

@@ -42,8 +42,12 @@ impl Cluster {
 
     /// All that each partition of `topic` holds now.
     pub fn whole(&self, topic: Topic) -> Result<Vec<(Place, Range<i64>)>, Fault> {
-        let places = topic.partitions(self.description(topic)?.partitions);
-        Ok(places.iter().copied().zip(self.bounds(&places, Isolation::Committed)?).collect())
+        self.held(&topic.partitions(self.description(topic)?.partitions))
+    }
+
+    /// The offsets that a `read_committed` reader can reach in each place now.
+    pub fn held(&self, places: &[Place]) -> Result<Vec<(Place, Range<i64>)>, Fault> {
+        Ok(places.iter().copied().zip(self.bounds(places, Isolation::Committed)?).collect())
     }
 
     /// Calls `visit` with each committed record in these stretches, one stretch for a place.

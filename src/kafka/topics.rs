@@ -6,12 +6,14 @@ use std::time::Duration;
 use rdkafka::admin::ConfigSource;
 
 use super::cluster::{Config, NewConfig};
-use super::{Cluster, Description};
+use super::{Cluster, Creation, Description};
 use crate::gate::{Fault, Target, Topic};
 
 const DAY_MS: i64 = 86_400_000;
 /// Twice the largest record that is decided.
 const OWN_MAX_BYTES: i64 = 32 << 20;
+/// The topics with a partition for each shard.
+const SHARDED: [Topic; 4] = [Topic::Changelog, Topic::Reroute, Topic::Ignored, Topic::DeadLetter];
 /// What a new output topic takes over from the input.
 const INHERITED: [&str; 9] = [
     "cleanup.policy",
@@ -69,16 +71,28 @@ fn unmet(topic: Topic, config: &Config, retention_ms: i64) -> Vec<String> {
 }
 
 /// Creates the topics in use that are missing, with as many replicas as the input.
-pub fn create_missing(
+pub fn create_missing(cluster: &Cluster, shards: u32, retention_ms: i64) -> Result<(), Fault> {
+    let missing = missing(cluster, &Vec::from_iter(cluster.names.in_use()))?;
+    if missing.is_empty() {
+        return Ok(());
+    }
+    create(cluster, &missing, shards, retention_ms, Creation::Real)?;
+    match described(cluster, &missing, 1)?.iter().zip(&missing).find(|(description, _)| description.is_none())
+    {
+        Some((_, &topic)) => {
+            Err(Fault::Kafka(format!("the new topic {} is not there yet", cluster.names.topic(topic))))
+        }
+        None => Ok(()),
+    }
+}
+
+pub fn create(
     cluster: &Cluster,
     topics: &[Topic],
     shards: u32,
     retention_ms: i64,
+    creation: Creation,
 ) -> Result<(), Fault> {
-    let missing = missing(cluster, topics)?;
-    if missing.is_empty() {
-        return Ok(());
-    }
     let (input, input_config) =
         (cluster.description(Topic::Input)?, cluster.configs(&[Topic::Input])?.remove(0));
     let in_sync = number(&input_config, "min.insync.replicas").unwrap_or(1).max(if input.replicas >= 3 {
@@ -107,13 +121,17 @@ pub fn create_missing(
         config.extend([("segment.ms", DAY_MS.to_string()), ("segment.bytes", (256 << 20).to_string())]);
         (topic, shards, config)
     };
-    cluster.create(&missing.iter().map(plan).collect::<Vec<_>>(), input.replicas)?;
-    match described(cluster, &missing)?.iter().zip(&missing).find(|(description, _)| description.is_none()) {
-        Some((_, &topic)) => {
-            Err(Fault::Kafka(format!("the new topic {} is not there yet", cluster.names.topic(topic))))
+    cluster.create(&topics.iter().map(plan).collect::<Vec<_>>(), input.replicas, creation)
+}
+
+/// Gives the gate's topics a partition for each of `shards`.
+pub fn grow(cluster: &Cluster, shards: u32) -> Result<(), Fault> {
+    for topic in SHARDED {
+        if cluster.description(topic)?.partitions < shards {
+            cluster.grow(topic, shards)?;
         }
-        None => Ok(()),
     }
+    described(cluster, &SHARDED, shards).map(drop)
 }
 
 pub fn missing(cluster: &Cluster, topics: &[Topic]) -> Result<Vec<Topic>, Fault> {
@@ -125,11 +143,16 @@ pub fn missing(cluster: &Cluster, topics: &[Topic]) -> Result<Vec<Topic>, Fault>
         .collect())
 }
 
-/// Describes topics that should exist. A broker can take a moment to hear of a new one.
-pub fn described(cluster: &Cluster, topics: &[Topic]) -> Result<Vec<Option<Description>>, Fault> {
+/// Describes topics that should exist with at least `partitions`. A broker can take a moment to hear of a change.
+pub fn described(
+    cluster: &Cluster,
+    topics: &[Topic],
+    partitions: u32,
+) -> Result<Vec<Option<Description>>, Fault> {
     for pause_ms in [10, 20, 50, 100, 300, 500, 1000] {
         let descriptions = cluster.describe(topics)?;
-        if descriptions.iter().all(Option::is_some) {
+        if descriptions.iter().all(|found| found.as_ref().is_some_and(|found| found.partitions >= partitions))
+        {
             return Ok(descriptions);
         }
         thread::sleep(Duration::from_millis(pause_ms));
@@ -145,15 +168,13 @@ pub fn check(
     retention_ms: i64,
 ) -> Result<[Target; Topic::ALL.len()], Fault> {
     let mut targets = <[Target; Topic::ALL.len()]>::default();
-    let (descriptions, configs) = (described(cluster, topics)?, cluster.configs(topics)?);
+    let (descriptions, configs) = (described(cluster, topics, 1)?, cluster.configs(topics)?);
     for ((&topic, description), config) in topics.iter().zip(descriptions).zip(configs) {
         let name = cluster.names.topic(topic);
         let partitions =
             description.ok_or_else(|| Fault::Kafka(format!("the topic {name} has gone")))?.partitions;
         let mut unmet = unmet(topic, &config, retention_ms);
-        let is_sharded =
-            matches!(topic, Topic::Changelog | Topic::Reroute | Topic::Ignored | Topic::DeadLetter);
-        if is_sharded && partitions < shards {
+        if SHARDED.contains(&topic) && partitions < shards {
             unmet.push(format!("{shards} partitions (not {partitions})"));
         }
         if !unmet.is_empty() {

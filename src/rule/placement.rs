@@ -1,6 +1,8 @@
 //! Which shard is an id's home. The hashes are those of producers' partitioners, so that input
 //! keyed by id is already where it belongs.
 
+use std::ops::Range;
+
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -35,6 +37,11 @@ impl Placement {
             Self::Fnv1a => Some((fnv1a(id) as i32).unsigned_abs() % shards),
             Self::InputPartition => None,
         }
+    }
+
+    /// The shards that may hold a record of `id`.
+    pub fn homes(self, id: &[u8], shards: u32) -> Range<u32> {
+        self.home(id, shards).map_or(0..shards, |home| home..home + 1)
     }
 }
 

@@ -7,11 +7,11 @@ use axum::extract::State;
 use axum::http::header::WWW_AUTHENTICATE;
 use axum::http::{HeaderMap, StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
-use chrono::{DateTime, SecondsFormat};
 use serde_json::json;
 
 use super::Site;
 use super::access::Clearance;
+use crate::event::{millis_text, time_text};
 use crate::gate::Lookup;
 use crate::rule::Stored;
 
@@ -45,18 +45,11 @@ fn found(id: &[u8], shard: u32, stored: Stored) -> Response {
     Json(json!({
         "id": String::from_utf8_lossy(id),
         "shard": shard,
-        "event_time": rfc3339(stored.time_ns),
+        "event_time": time_text(stored.time_ns),
         "hash": stored.content.map(|content| format!("{:032x}", u128::from_be_bytes(content))),
-        "expires": rfc3339(i128::from(stored.expires_ms) * 1_000_000),
+        "expires": millis_text(stored.expires_ms),
     }))
     .into_response()
-}
-
-/// `None` for [`Stored::NO_TIME`], which lies before any calendar.
-fn rfc3339(ns: i128) -> Option<String> {
-    let (seconds, nanos) = (ns.div_euclid(1_000_000_000), ns.rem_euclid(1_000_000_000));
-    let time = DateTime::from_timestamp(seconds.try_into().ok()?, nanos.try_into().ok()?)?;
-    Some(time.to_rfc3339_opts(SecondsFormat::AutoSi, true))
 }
 
 fn error(status: StatusCode, message: &str) -> Response {
