@@ -60,7 +60,7 @@ impl<'a> CloudEvent<'a> {
                 Ok(true)
             }
             Err(error) if is_event || error == json::Error::TOO_DEEP => {
-                Err(Invalid::broken_envelope(json, error))
+                Err(Invalid::broken_json("The CloudEvent", json, error))
             }
             _ => {
                 self.attributes = Attributes::default();
@@ -127,4 +127,13 @@ pub fn attribute(record: &Record, name: &str) -> Option<String> {
     let _ = event.read(record, &query, &mut Canonical::default());
     let text = event.get(attribute)?.text().filter(|text| !text.is_empty())?;
     Some(String::from_utf8_lossy(&text).into_owned())
+}
+
+/// An event's data, however it is carried. Like [`attribute`], it is for rare uses.
+pub fn data(record: &Record) -> Option<Vec<u8>> {
+    let mut query = Query::default();
+    query.data.used = true;
+    let mut event = CloudEvent::default();
+    event.read(record, &query, &mut Canonical::default()).ok()?;
+    Some(event.data.whole()?.bytes().to_vec())
 }

@@ -37,7 +37,7 @@ pub(super) fn read<'a>(
             carriers.data = (first != b'n').then_some(start..end);
             return Ok(end);
         }
-        let (field, end) = field(json, at, out)?;
+        let (field, end) = field(json, at)?;
         if let Some(attribute) = Attribute::find(Known::named(&name), &name, &query.others) {
             attributes.set(attribute, field);
         } else if *name == *b"data_base64" {
@@ -51,24 +51,16 @@ pub(super) fn read<'a>(
 
 /// A null attribute is absent.
 #[inline(always)]
-fn field<'a>(
-    json: &'a [u8],
-    at: usize,
-    out: &mut Canonical,
-) -> Result<(Option<Field<'a>>, usize), json::Error> {
-    let (first, start) = token(json, at);
-    if first == b'"'
-        && let Some((text, end)) = string::plain::<48>(json, start + 1)
+fn field(json: &[u8], at: usize) -> Result<(Option<Field<'_>>, usize), json::Error> {
+    // Long enough for a UUID, a time and most types.
+    const USUAL_BYTES: usize = 48;
+    if let (b'"', quote) = token(json, at)
+        && let Some((text, end)) = string::plain::<USUAL_BYTES>(json, quote + 1)
     {
         return Ok((Some(Field::Text(text)), end));
     }
-    let end = skip(json, start, out)?;
-    Ok(((first != b'n').then(|| Field::Json(&json[start..end])), end))
-}
-
-#[inline(never)]
-fn skip(json: &[u8], at: usize, out: &mut Canonical) -> Result<usize, json::Error> {
-    Walk { json, out, found: &mut [] }.read(at, None, false)
+    let (value, end) = json::skip(json, at)?;
+    Ok((Some(Field::Json(value)).filter(|field| !field.is_null()), end))
 }
 
 impl<'a> Carriers<'a> {

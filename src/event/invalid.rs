@@ -21,14 +21,15 @@ impl Invalid {
         Self::new("too-deep", format!("JSON is nested deeper than the limit of {MAX_DEPTH} levels"))
     }
 
+    /// `what` names the text that should have been a JSON object.
     #[cold]
-    pub(super) fn broken_envelope(json: &[u8], error: json::Error) -> Self {
+    pub fn broken_json(what: &str, json: &[u8], error: json::Error) -> Self {
         let problem = match json.get(error.position()..) {
             _ if error == json::Error::TOO_DEEP => return Self::too_deep(),
             None | Some([]) => "it ends too early".into(),
             Some(rest) => format!("unexpected {} at byte {}", excerpt(rest), error.position()),
         };
-        Self::new("invalid-json", format!("The CloudEvent is not a valid JSON object: {problem}"))
+        Self::new("invalid-json", format!("{what} is not a valid JSON object: {problem}"))
     }
 }
 

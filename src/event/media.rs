@@ -48,7 +48,7 @@ pub(super) fn envelope_format(content_type: &[u8]) -> Option<&[u8]> {
 
 /// Skips a byte order mark, or a schema registry's frame before a JSON object or array.
 #[inline]
-pub(super) fn unframed(bytes: &[u8]) -> &[u8] {
+pub fn unframed(bytes: &[u8]) -> &[u8] {
     // After the magic byte, Confluent writes a 4-byte id or a GUID, and Apicurio an 8-byte id.
     let frames: &[usize] = match bytes.first() {
         Some(0) => &[5, 9],

@@ -14,9 +14,10 @@ pub mod time;
 mod time_text;
 
 pub use attributes::{Attribute, Known};
-pub use cloud_event::{CloudEvent, Query, attribute, is_bare_tombstone};
+pub use cloud_event::{CloudEvent, Query, attribute, data, is_bare_tombstone};
 pub use field::Field;
 pub use invalid::{Invalid, excerpt};
+pub use media::unframed;
 pub use payload::{Lookup, Payload};
 pub use record::{Header, Headers, HeadersBuf, Record};
 pub use time_text::{millis_text, time_text};

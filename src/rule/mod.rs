@@ -16,4 +16,5 @@ pub use decision::{Action, Content, Decision, IdHash, Reason, Stored};
 pub use id::MAX_ID_BYTES;
 pub use placement::{Placement, murmur2_partition};
 pub use reading::{Facts, MAX_RECORD_BYTES, Rule, Scratch};
+pub use selector::{Root, Selector};
 pub use settings::{Mode, OnInvalid, RuleSettings, SameTime, TimeFormat, Tombstones};

@@ -1,5 +1,7 @@
 //! JSON Pointers, merged into a tree that one walk follows.
 
+use std::fmt;
+
 /// The unescaped steps of a JSON Pointer (RFC 6901).
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Pointer(Vec<String>);
@@ -21,6 +23,10 @@ impl Pointer {
         self.0.is_empty()
     }
 
+    pub fn child(&self, step: &str) -> Self {
+        Self(self.0.iter().cloned().chain([step.into()]).collect())
+    }
+
     /// This excluded pointer as seen from `base`, unless it lies elsewhere. It is the root if it
     /// takes in all of `base`.
     pub fn seen_from(&self, base: &Self) -> Option<Self> {
@@ -28,6 +34,14 @@ impl Pointer {
             |(step, base): (&String, &String)| step == base || step == EVERY && index(base).is_some();
         let on_the_way = self.0.iter().zip(&base.0).all(covers);
         on_the_way.then(|| Self(self.0.iter().skip(base.0.len()).cloned().collect()))
+    }
+}
+
+impl fmt::Display for Pointer {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        self.0
+            .iter()
+            .try_for_each(|step| write!(formatter, "/{}", step.replace('~', "~0").replace('/', "~1")))
     }
 }
 

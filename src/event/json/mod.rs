@@ -15,5 +15,5 @@ mod window;
 
 pub use canonical::{Canonical, Mark};
 pub use guide::{Guide, Pointer};
-pub use syntax::{Error, MAX_DEPTH, each_member, expect_end, token, without_bom};
-pub use walk::Walk;
+pub use syntax::{Error, MAX_DEPTH, each_element, each_member, expect_end, token, without_bom};
+pub use walk::{Walk, skip};

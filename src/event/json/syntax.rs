@@ -76,6 +76,16 @@ pub(super) fn each_item(
     }
 }
 
+/// Calls `read` with the position of each element of the array at `at`.
+#[inline(always)]
+pub fn each_element(
+    json: &[u8],
+    at: usize,
+    read: impl FnMut(usize) -> Result<usize, Error>,
+) -> Result<usize, Error> {
+    each_item(json, expect(json, at, b'[')?, b']', read)
+}
+
 /// Calls `read` with the name and the value's position of each member of the object at `at`.
 #[inline(always)]
 pub fn each_member(

@@ -3,7 +3,9 @@
 use std::ops::Range;
 
 use super::syntax::{each_item, expect};
-use super::{Canonical, Error, Guide, MAX_DEPTH, Mark, each_member, expect_end, number, string, token};
+use super::{
+    Canonical, Error, Guide, MAX_DEPTH, Mark, each_element, each_member, expect_end, number, string, token,
+};
 
 pub struct Walk<'a> {
     pub json: &'a [u8],
@@ -107,7 +109,7 @@ impl Walk<'_> {
             self.out.mark(Mark::Open);
         }
         let mut count = 0;
-        let end = each_item(self.json, at + 1, b']', |at| {
+        let end = each_element(self.json, at, |at| {
             count += 1;
             self.child::<WRITE>(at, guide.and_then(|guide| guide.element(count - 1)), depth)
         })?;
@@ -142,6 +144,14 @@ impl Walk<'_> {
         self.out.close_object(object);
         Ok(end)
     }
+}
+
+/// Checks the value at `at`, and returns its text.
+#[inline(never)]
+pub fn skip(json: &[u8], at: usize) -> Result<(&[u8], usize), Error> {
+    let (_, start) = token(json, at);
+    let end = Walk { json, out: &mut Canonical::default(), found: &mut [] }.read(start, None, false)?;
+    Ok((&json[start..end], end))
 }
 
 impl Canonical {
