@@ -1,6 +1,6 @@
-use dedup_gate::rule::Reason::{self, Invalid, NewerData, NoPreviousData, SameData, StaleData, Tombstone};
+use dedup_gate::rule::Reason::{Invalid, NewerData, NoPreviousData, SameData, StaleData, Tombstone};
 use dedup_gate::rule::{Decision, Facts, Stored};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::support::{Gate, Sample, binary, compile, structured};
 
@@ -12,81 +12,61 @@ fn tombstone() -> Sample {
     Sample::default().key("s")
 }
 
-#[track_caller]
-fn expect(settings: Value, steps: &[(Sample, Reason)]) {
-    let mut gate = Gate::new(settings);
-    for (step, (sample, reason)) in steps.iter().enumerate() {
-        assert_eq!(gate.decide(sample), *reason, "step {step}");
-    }
-}
-
 #[test]
 fn only_other_content_at_a_later_time_proceeds_and_an_ignore_changes_nothing() {
-    expect(
-        json!({}),
-        &[
-            (event("1", 10), NoPreviousData),
-            (event("1", 5), SameData),
-            (event("1", 50), SameData),
-            (event("2", 10), StaleData),
-            (event("2", 9), StaleData),
-            (event("2", 11), NewerData),
-            (event("1", 12), NewerData),
-            (event("1", 1).header("ce_subject", "other"), NoPreviousData),
-            (tombstone(), Invalid),
-        ],
-    );
+    Gate::new(json!({})).expect(&[
+        (event("1", 10), NoPreviousData),
+        (event("1", 5), SameData),
+        (event("1", 50), SameData),
+        (event("2", 10), StaleData),
+        (event("2", 9), StaleData),
+        (event("2", 11), NewerData),
+        (event("1", 12), NewerData),
+        (event("1", 1).header("ce_subject", "other"), NoPreviousData),
+        (tombstone(), Invalid),
+    ]);
 }
 
 #[test]
 fn same_time_may_let_changed_content_through() {
-    expect(
-        json!({"same_time": "proceed"}),
-        &[
-            (event("1", 10), NoPreviousData),
-            (event("2", 10), NewerData),
-            (event("2", 10), SameData),
-            (event("3", 9), StaleData),
-        ],
-    );
+    Gate::new(json!({"same_time": "proceed"})).expect(&[
+        (event("1", 10), NoPreviousData),
+        (event("2", 10), NewerData),
+        (event("2", 10), SameData),
+        (event("3", 9), StaleData),
+    ]);
 }
 
 #[test]
 fn first_seen_lets_an_id_through_once_and_needs_no_time() {
-    expect(
-        json!({"mode": "first-seen", "same_time": "proceed", "tombstones": "forward"}),
-        &[
-            (structured(r#""time":null,"data":1"#), NoPreviousData),
-            (event("1", 10), SameData),
-            (event("2", 11), StaleData),
-            (structured(r#""time":"soon","data":3"#), StaleData),
-            (tombstone(), Tombstone),
-            (event("1", 1), NewerData),
-        ],
-    );
+    Gate::new(json!({"mode": "first-seen", "same_time": "proceed", "tombstones": "forward"})).expect(&[
+        (structured(r#""time":null,"data":1"#), NoPreviousData),
+        (event("1", 10), SameData),
+        (event("2", 11), StaleData),
+        (structured(r#""time":"soon","data":3"#), StaleData),
+        (tombstone(), Tombstone),
+        (event("1", 1), NewerData),
+    ]);
 }
 
 #[test]
 fn a_replay_of_create_delete_create_ends_created() {
-    expect(
-        json!({"tombstones": "forward"}),
-        &[
-            (event("1", 10), NoPreviousData),
-            (tombstone(), Tombstone),
-            (event("2", 20), NewerData),
-            (event("1", 10), StaleData),
-            (tombstone(), Tombstone),
-            (event("1", 10), StaleData),
-            (event("2", 20), NewerData),
-            (Sample::default(), Invalid),
-        ],
-    );
+    Gate::new(json!({"tombstones": "forward"})).expect(&[
+        (event("1", 10), NoPreviousData),
+        (tombstone(), Tombstone),
+        (event("2", 20), NewerData),
+        (event("1", 10), StaleData),
+        (tombstone(), Tombstone),
+        (event("1", 10), StaleData),
+        (event("2", 20), NewerData),
+        (Sample::default(), Invalid),
+    ]);
 }
 
 #[test]
 fn a_tombstone_for_an_unknown_id_holds_back_no_time() {
     let ancient = binary("1").header("ce_time", "0001-01-01T00:00:00Z");
-    expect(json!({"tombstones": "forward"}), &[(tombstone(), Tombstone), (ancient, NewerData)]);
+    Gate::new(json!({"tombstones": "forward"})).expect(&[(tombstone(), Tombstone), (ancient, NewerData)]);
 }
 
 #[test]

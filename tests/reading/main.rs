@@ -8,6 +8,7 @@ mod limits;
 mod modes;
 mod placement;
 mod producers;
+mod recipes;
 mod sdk;
 mod selectors;
 mod spelling;

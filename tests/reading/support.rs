@@ -125,6 +125,13 @@ impl Gate {
         }
     }
 
+    #[track_caller]
+    pub fn expect(&mut self, steps: &[(Sample, Reason)]) {
+        for (step, (sample, reason)) in steps.iter().enumerate() {
+            assert_eq!(self.decide(sample), *reason, "step {step}");
+        }
+    }
+
     pub fn decide(&mut self, sample: &Sample) -> Reason {
         let Ok((id, facts)) = self.read(sample) else { return Reason::Invalid };
         let decision = self.rule.decide(&facts, self.state.get(&id).copied());
