@@ -18,7 +18,10 @@ fn dry_run_foretells_what_the_gate_forwards_and_writes_nothing() {
     pipeline.settle();
     let forwarded: HashSet<_> = pipeline.forwarded_events().iter().map(|event| event.serial).collect();
     for seen in cluster.seen(&pipeline.input, Isolation::Committed) {
-        let row = rows.iter().find(|row| row["partition"] == seen.partition && row["offset"] == seen.offset).unwrap();
+        let row = rows
+            .iter()
+            .find(|row| row["partition"] == seen.partition && row["offset"] == seen.offset)
+            .unwrap();
         assert_eq!(row["action"] == "proceed", forwarded.contains(&seen.event.serial), "{row}");
     }
 }
@@ -27,7 +30,9 @@ fn dry_run_foretells_what_the_gate_forwards_and_writes_nothing() {
 fn dry_run_needs_no_component_skips_aborted_records_and_spots_the_partitioner() {
     let cluster = Cluster::shared();
     let pipeline = Pipeline::new(cluster, 4);
-    let dry_run = |topic: &str| Process::run(gate_command().args(["dry-run", "-b", cluster.brokers(), "--input", topic]));
+    let dry_run = |topic: &str| {
+        Process::run(gate_command().args(["dry-run", "-b", cluster.brokers(), "--input", topic]))
+    };
     assert!(dry_run(&pipeline.input).assert(0, &[]).stdout.starts_with("Records "));
 
     let events = |first: u32| (first..first + 50).map(|id| Event::new(id, 1, 1).record());

@@ -1,6 +1,7 @@
 //! The forms that a file may have.
 
 use std::io::{BufRead, BufReader, Write};
+use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
 
@@ -142,6 +143,6 @@ fn an_interrupt_leaves_no_state_behind() {
     let mut child = piped(&temporary);
     let _open = child.stdin.take();
     Command::new("sh").args(["-c", &format!("kill -s INT {}", child.id())]).status().unwrap();
-    assert_eq!(child.wait().unwrap().code(), Some(130));
+    assert_eq!(child.wait().unwrap().signal(), Some(libc::SIGINT));
     assert_eq!(temporary.read_dir().unwrap().count(), 0);
 }

@@ -9,7 +9,9 @@ use crate::kafka::{Cluster, Names};
 /// Reads up to where the topic ends now, and returns its count of partitions.
 pub fn read(settings: &Settings, trial: &mut Trial, output: &mut Output) -> Outcome<u32> {
     if settings.input.topic.is_none() {
-        return Err(Failure::usage("give a FILE (- for standard input), or a topic with --brokers and --input"));
+        return Err(Failure::usage(
+            "give a FILE (- for standard input), or a topic with --brokers and --input",
+        ));
     }
     let component = settings.component.as_deref().unwrap_or("dry-run");
     let names = Names::new(component).with(Topic::Input, Some(settings.input_topic()?));
@@ -21,7 +23,9 @@ pub fn read(settings: &Settings, trial: &mut Trial, output: &mut Output) -> Outc
     let mut count = 0;
     cluster.scan(&stretches, |place, offset, record| {
         let source = Source::Topic { partition: place.partition, offset };
-        if let Err(invalid) = trial.add(&Seen { source, record: *record, partition: Some(place.partition), shows_key: true }) {
+        if let Err(invalid) =
+            trial.add(&Seen { source, record: *record, partition: Some(place.partition), shows_key: true })
+        {
             trial.add_invalid(source, invalid);
         }
         count += 1;

@@ -6,9 +6,10 @@ use std::ops::Range;
 use anyhow::Context;
 use chrono::Utc;
 use hashbrown::HashTable;
+use tempfile::TempDir;
 
 use super::advice::{Advisor, Observed};
-use super::scratch_dir::ScratchDir;
+use super::scratch_dir;
 use super::summary::Summary;
 use crate::cli::{Outcome, Settings};
 use crate::event::{Invalid, Record};
@@ -68,13 +69,13 @@ pub struct Trial {
     advisor: Advisor,
     store: Store,
     /// After the store, which must close first.
-    _dir: ScratchDir,
+    _dir: TempDir,
 }
 
 impl Trial {
     pub fn new(settings: &Settings) -> Outcome<Self> {
         let rule = settings.compiled_rule()?;
-        let dir = ScratchDir::new()
+        let dir = scratch_dir::create()
             .context("Cannot make a temporary folder: set TMPDIR to one that is writable")?;
         let mut store =
             Store::new(dir.path().join("state"), settings.state.memory.0, settings.state.retention);
