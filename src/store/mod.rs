@@ -5,6 +5,8 @@ mod directory;
 mod disk;
 mod format;
 mod generation;
+#[cfg(test)]
+mod tests;
 mod tiered;
 
 pub use directory::StateDir;

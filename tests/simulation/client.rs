@@ -1,0 +1,239 @@
+//! One instance's view of the broker. Its commits move on by themselves, a step at a time, so that
+//! anything can happen between two steps.
+
+use std::cell::RefCell;
+use std::ops::Range;
+use std::rc::Rc;
+
+use dedup_gate::gate::{Batch, Change, Chunk, Fault, Isolation, Layout, Log, Offsets, Place, Step, Topic};
+
+use crate::broker::{Broker, Producer};
+
+pub struct Client {
+    /// The chance in a thousand that a call fails.
+    pub failure_rate: u16,
+    broker: Rc<RefCell<Broker>>,
+    layout: Layout,
+    transactional_id: u64,
+    random: fastrand::Rng,
+    /// Its member id and generation, as it last heard them.
+    membership: Option<(u64, u64)>,
+    is_lost: bool,
+    producer: Option<Producer>,
+    reading: Offsets,
+    commit: Option<Commit>,
+}
+
+struct Commit {
+    batch: Batch,
+    /// A slow committer does not start at once.
+    start_ms: u64,
+    membership: Option<(u64, u64)>,
+    steps_done: usize,
+    transaction: usize,
+    changelog_ends: Offsets,
+    outcome: Option<Result<(), Fault>>,
+}
+
+impl Client {
+    pub fn new(
+        broker: Rc<RefCell<Broker>>,
+        layout: Layout,
+        transactional_id: u64,
+        random: fastrand::Rng,
+    ) -> Self {
+        Self {
+            failure_rate: 0,
+            broker,
+            layout,
+            transactional_id,
+            random,
+            membership: None,
+            is_lost: false,
+            producer: None,
+            reading: Offsets::new(),
+            commit: None,
+        }
+    }
+
+    pub fn heartbeat(&mut self) {
+        let Broker { group, now_ms, .. } = &mut *self.broker.borrow_mut();
+        let Some((id, generation)) = &mut self.membership else { return };
+        match group.members.get_mut(id) {
+            Some(member) => (member.heard_ms, *generation) = (*now_ms, group.generation),
+            None if self.random.u8(..8) == 0 => (self.membership, self.is_lost) = (None, true),
+            None => {}
+        }
+    }
+
+    /// The broker drops the member, which does not know yet.
+    pub fn leave(&mut self) {
+        self.membership.iter().for_each(|(id, _)| self.broker.borrow_mut().group.remove(*id));
+    }
+
+    pub fn advance_commit(&mut self) {
+        let Some(mut commit) = self.commit.take() else { return };
+        if commit.outcome.is_none() && self.broker.borrow().now_ms >= commit.start_ms {
+            // A step can fail before it takes effect, or after: then its outcome is unknown.
+            let stepped =
+                self.may_fail().and_then(|()| self.take_step(&mut commit)).and_then(|()| self.may_fail());
+            commit.outcome =
+                (stepped.is_err() || commit.steps_done == commit.batch.steps().len()).then_some(stepped);
+        }
+        self.commit = Some(commit);
+    }
+
+    fn take_step(&mut self, commit: &mut Commit) -> Result<(), Fault> {
+        let (mut broker, producer) = (self.broker.borrow_mut(), self.producer.unwrap());
+        let Some(membership) = commit.membership else {
+            commit.membership = Some(self.membership.ok_or(Fault::Rebalanced)?);
+            return Ok(());
+        };
+        let fenced = || Fault::Kafka("fenced".into());
+        match commit.batch.steps()[commit.steps_done] {
+            Step::SendOffsets if broker.is_busy(producer) => return Ok(()),
+            Step::SendOffsets if !commit.batch.offsets.is_empty() && !broker.group.admits(membership) => {
+                return Err(Fault::Rebalanced);
+            }
+            Step::SendOffsets => {
+                commit.transaction = broker.begin(producer, &commit.batch.offsets).ok_or_else(fenced)?
+            }
+            _ if !broker.is_open(commit.transaction) => return Err(fenced()),
+            Step::Write(topics) => {
+                for &topic in topics {
+                    for (partition, record) in commit.batch.writes(topic).iter() {
+                        let offset = broker.append(Some(commit.transaction), topic.at(partition), &record);
+                        if topic == Topic::Changelog {
+                            commit.changelog_ends.insert(topic.at(partition), offset + 1);
+                        }
+                    }
+                }
+            }
+            Step::AwaitDelivery => {}
+            Step::Commit => broker.end(commit.transaction, true),
+        }
+        commit.steps_done += 1;
+        Ok(())
+    }
+
+    fn may_fail(&mut self) -> Result<(), Fault> {
+        if self.random.u16(..1000) < self.failure_rate {
+            Err(Fault::Kafka("disconnected".into()))
+        } else {
+            Ok(())
+        }
+    }
+}
+
+impl Log for Client {
+    fn check(&mut self) -> Result<Layout, Fault> {
+        self.may_fail().map(|()| self.layout.clone())
+    }
+
+    fn alarm(&mut self) -> Option<Fault> {
+        None
+    }
+
+    fn join(&mut self) -> Result<(), Fault> {
+        let Broker { group, now_ms, .. } = &mut *self.broker.borrow_mut();
+        if !self.is_lost {
+            self.membership.get_or_insert_with(|| (group.join(*now_ms), 0));
+        }
+        Ok(())
+    }
+
+    fn change(&mut self) -> Option<Change> {
+        if self.is_lost {
+            return Some(Change::Lost);
+        }
+        self.broker.borrow().group.members.get(&self.membership?.0)?.pending.clone()
+    }
+
+    fn accept(&mut self) -> Result<(), Fault> {
+        if let Some((id, _)) = self.membership {
+            self.broker.borrow_mut().group.members.get_mut(&id).unwrap().pending = None;
+        }
+        self.is_lost = false;
+        // librdkafka joins again by itself.
+        self.join()
+    }
+
+    fn renew_producer(&mut self) -> Result<(), Fault> {
+        assert!(self.commit.is_none(), "a producer was replaced during a commit");
+        self.producer = None;
+        self.may_fail()?;
+        self.producer = Some(self.broker.borrow_mut().init_producer(self.transactional_id));
+        Ok(())
+    }
+
+    fn committed(&mut self, places: &[Place], isolation: Isolation) -> Result<Option<Offsets>, Fault> {
+        self.may_fail()?;
+        let broker = self.broker.borrow();
+        let is_ready =
+            isolation == Isolation::Uncommitted || places.iter().all(|place| broker.is_stable(place));
+        Ok(is_ready
+            .then(|| places.iter().filter_map(|place| Some((*place, *broker.offsets.get(place)?))).collect()))
+    }
+
+    fn bounds(&mut self, places: &[Place], isolation: Isolation) -> Result<Vec<Range<i64>>, Fault> {
+        self.may_fail()?;
+        let end =
+            if isolation == Isolation::Committed { Broker::last_stable } else { Broker::high_watermark };
+        Ok(places.iter().map(|&place| 0..end(&self.broker.borrow(), place)).collect())
+    }
+
+    fn start_reading(&mut self, from: &Offsets) -> Result<(), Fault> {
+        assert!(from.keys().all(|place| !self.reading.contains_key(place)), "a partition was started twice");
+        self.reading.extend(from);
+        Ok(())
+    }
+
+    fn stop_reading(&mut self, places: &[Place]) -> Result<(), Fault> {
+        self.reading.retain(|place, _| !places.contains(place));
+        Ok(())
+    }
+
+    fn drop_reader(&mut self) {
+        self.reading.clear();
+    }
+
+    /// Partitions arrive at different speeds.
+    fn read(&mut self, chunk: &mut Chunk) -> Result<(), Fault> {
+        let broker = self.broker.borrow();
+        for (&place, position) in &mut self.reading {
+            let end = broker.last_stable(place).min(*position + self.random.i64(-4..8));
+            for offset in *position..end {
+                broker
+                    .committed_record(place, offset)
+                    .iter()
+                    .for_each(|(_, record)| chunk.push(place, offset, record));
+                *position = offset + 1;
+            }
+        }
+        drop(broker);
+        if chunk.fetched.is_empty() { Ok(()) } else { self.may_fail() }
+    }
+
+    fn positions(&mut self) -> Result<Offsets, Fault> {
+        Ok(self.reading.clone())
+    }
+
+    fn submit(&mut self, batch: Batch) {
+        let delay_ms = if self.random.u8(..8) == 0 { self.random.u64(..600) } else { 0 };
+        let commit = Commit {
+            batch,
+            start_ms: self.broker.borrow().now_ms + delay_ms,
+            membership: None,
+            steps_done: 0,
+            transaction: 0,
+            changelog_ends: Offsets::new(),
+            outcome: None,
+        };
+        assert!(self.commit.replace(commit).is_none(), "two batches were under way");
+    }
+
+    fn outcome(&mut self) -> Option<(Batch, Result<Offsets, Fault>)> {
+        let commit = self.commit.take_if(|commit| commit.outcome.is_some())?;
+        Some((commit.batch, commit.outcome?.map(|()| commit.changelog_ends)))
+    }
+}
