@@ -7,3 +7,6 @@ mod support;
 
 mod dry_run;
 mod harness;
+mod security;
+mod stub;
+mod watching;

@@ -1,0 +1,123 @@
+//! Logging in to Kafka, the least rights, and secrets.
+
+mod secured;
+
+use base64::Engine;
+use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD};
+use serde_json::json;
+
+use crate::stub::Stub;
+use crate::support::{Event, Instance, Keying, Pipeline, eventually, scratch_dir};
+use secured::{KEY_PASSWORD, PASSWORD, Secured, USER};
+
+const CLIENT_SECRET: &str = "client-hunter2";
+
+fn over_tls(instance: Instance, brokers: &str) -> Instance {
+    let authority = format!("ssl.ca.location={}", Secured::shared().file("ca.pem"));
+    instance.flag("--brokers", brokers).property("security.protocol=SSL").property(&authority)
+}
+
+fn with_certificate(instance: Instance) -> Instance {
+    let secured = Secured::shared();
+    let password_file = scratch_dir("secret").join("password");
+    std::fs::write(&password_file, format!("{KEY_PASSWORD}\n")).unwrap();
+    over_tls(instance, &secured.mutual_tls)
+        .property(&format!("ssl.certificate.location={}", secured.file("gate.pem")))
+        .property(&format!("ssl.key.location={}", secured.file("gate.key")))
+        .property(&format!("ssl.key.password_file={}", password_file.display()))
+}
+
+fn with_sasl(instance: Instance, mechanism: &str) -> Instance {
+    let instance = over_tls(instance, &Secured::shared().sasl).property("security.protocol=SASL_SSL");
+    instance.property(&format!("sasl.mechanism={mechanism}"))
+}
+
+fn with_password(instance: Instance, mechanism: &str) -> Instance {
+    let instance = with_sasl(instance, mechanism).property(&format!("sasl.username={USER}"));
+    instance.env("DEDUP_GATE_KAFKA__PROPERTIES__SASL_PASSWORD", PASSWORD)
+}
+
+fn with_token_from(instance: Instance, provider: &Stub) -> Instance {
+    with_sasl(instance, "OAUTHBEARER")
+        .property("sasl.oauthbearer.method=oidc")
+        .property(&format!("sasl.oauthbearer.token.endpoint.url={}/token", provider.url))
+        .property(&format!("sasl.oauthbearer.client.id={USER}"))
+        .property(&format!("sasl.oauthbearer.client.secret={CLIENT_SECRET}"))
+}
+
+/// Unsigned, which the broker's default validator accepts.
+fn token() -> String {
+    let claims = json!({ "sub": USER, "exp": chrono::Utc::now().timestamp() + 3600 });
+    let [header, claims] =
+        [json!({ "alg": "none" }), claims].map(|part| BASE64_URL_SAFE_NO_PAD.encode(part.to_string()));
+    format!("{header}.{claims}.")
+}
+
+#[track_caller]
+fn assert_keeps_secrets(text: &str, more: &[&str]) {
+    let secrets = [&[PASSWORD, KEY_PASSWORD, CLIENT_SECRET], more].concat();
+    assert_eq!(text.lines().find(|line| secrets.iter().any(|secret| line.contains(secret))), None);
+}
+
+/// The rights are granted for these names, so one component takes each way of logging in in turn.
+#[test]
+fn every_way_to_log_in_works_with_the_least_rights_and_logs_no_secret() {
+    let cluster = &Secured::shared().cluster;
+    cluster.create_topic("orders.raw", 2, &[]);
+    let pipeline = Pipeline::named(cluster, "orders", "orders.raw");
+    let instance = || pipeline.instance().set("namespace=sales").set("output.incident_topic=incidents");
+    let token = token();
+    let provider = Stub::start(json!({ "access_token": token }).to_string());
+    let instances = [
+        with_certificate(instance()),
+        with_password(instance(), "PLAIN"),
+        with_password(instance(), "SCRAM-SHA-256"),
+        with_password(instance(), "SCRAM-SHA-512"),
+        with_token_from(instance(), &provider),
+    ];
+    for (id, instance) in (1..).zip(instances) {
+        let (first, repeat, stale) = (Event::new(id, 10, 1), Event::new(0, 10, 1), Event::new(id, 5, 2));
+        pipeline.send([first, repeat, stale, Event::broken(id)], Keying::Subject);
+        let mut gate = instance.set("log.level=debug").property("debug=security,broker,conf").start();
+        pipeline.settle();
+        let pages = ["/status", "/metrics"].map(|path| gate.get(path).unwrap().body).concat();
+        let log = gate.stop().assert(0, &[]).stderr;
+        assert!(log.contains("[redacted]"), "librdkafka's own lines are missing from the log");
+        assert_keeps_secrets(&(pages + &log), &[&token]);
+        assert!(!log.contains("authorization failed"), "{log}");
+    }
+    pipeline.assert_exact();
+    assert_eq!((pipeline.forwarded().len(), cluster.read("incidents").len()), (6, 5));
+    let credentials = BASE64_STANDARD.encode(format!("{USER}:{CLIENT_SECRET}"));
+    assert_eq!(provider.requests()[0].headers["authorization"], format!("Basic {credentials}"));
+}
+
+#[test]
+fn tls_works_without_a_client_certificate() {
+    let secured = Secured::shared();
+    let pipeline = Pipeline::new(&secured.cluster, 1);
+    pipeline.send([Event::new(1, 10, 1)], Keying::Subject);
+    let _gate = over_tls(pipeline.instance(), &secured.tls).start();
+    pipeline.assert_exact();
+}
+
+#[test]
+fn a_gate_that_is_not_let_in_says_why_and_forwards_nothing() {
+    let secured = Secured::shared();
+    let pipeline = Pipeline::new(&secured.cluster, 1);
+    pipeline.send([Event::new(1, 10, 1)], Keying::Subject);
+    let password = || with_password(pipeline.instance(), "PLAIN");
+    let other_authority = format!("ssl.ca.location={}", secured.file("gate.pem"));
+    for (instance, cause) in [
+        (password().property("sasl.password=wrong-hunter2"), "authentication failed"),
+        (password().property("sasl.username=stranger"), "authoriz"),
+        (over_tls(pipeline.instance(), &secured.tls).property(&other_authority), "certificate verify failed"),
+        (over_tls(pipeline.instance(), &secured.mutual_tls), "certificate"),
+    ] {
+        let gate = instance.spawn();
+        eventually(&format!("{cause:?} in the log"), || gate.log().to_lowercase().contains(cause));
+        assert!(!gate.is_ready());
+        assert_keeps_secrets(&gate.log(), &["wrong-hunter2"]);
+    }
+    assert_eq!(secured.cluster.partitions(&pipeline.output), None);
+}
