@@ -38,7 +38,7 @@ pub struct Flags {
     #[arg(short = 'X', global = true, value_name = "PROPERTY=VALUE")]
     properties: Vec<String>,
     /// Print one JSON object a line
-    #[arg(long, global = true, help_heading = "Options")]
+    #[arg(long, global = true, help_heading = None)]
     pub json: bool,
     #[arg(skip)]
     pub json_log: bool,
