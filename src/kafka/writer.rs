@@ -8,9 +8,12 @@ use super::Cluster;
 use super::causes::drop_in_background;
 use super::connection::{TIMEOUT, TRANSACTION_TIMEOUT};
 use super::native::{self, GroupMetadata, Producer};
-use crate::gate::{Batch, Fault, Layout, Offsets, Step, Topic};
+use crate::event::Record;
+use crate::gate::{Batch, Fault, Layout, Offsets, Step, Topic, Writes};
 
-const BATCH_BYTES: (&str, &str) = ("batch.size", "524288");
+const BATCH_BYTES: (&str, &str) = ("batch.size", "4000000");
+/// A little more than a record's lengths and deltas take.
+const RECORD_FRAMING_BYTES: usize = 24;
 const ABORT_WAIT: Duration = Duration::from_secs(1);
 
 /// After any error it must be dropped.
@@ -19,6 +22,8 @@ pub struct Writer {
     producer: Option<Producer>,
     cluster: Cluster,
     timeout: Duration,
+    request_bytes: usize,
+    changelog_ends: Offsets,
     /// Set when a commit may have been sent twice. A late copy could end the next transaction.
     pub(super) is_suspect: bool,
 }
@@ -28,13 +33,14 @@ impl Writer {
     pub fn new(cluster: &Cluster, layout: &Layout, transactional_id: Option<&str>) -> Result<Self, Fault> {
         // The broker's limit is on a whole batch of records, and lz4 can add a little to it.
         let smallest_limit = layout.targets.iter().map(|target| target.max_bytes).min().unwrap_or(usize::MAX);
-        let batch_bytes =
-            (smallest_limit / 8 * 7).min(cluster.connection.number(BATCH_BYTES) as usize).to_string();
+        let request_bytes = (smallest_limit / 32 * 31).min(cluster.connection.number(BATCH_BYTES) as usize);
+        let batch_bytes = request_bytes.to_string();
         // A flush ends the lingering, so it only keeps half-filled requests back.
-        let defaults = [("compression.type", "lz4"), ("linger.ms", "100"), TRANSACTION_TIMEOUT];
+        let defaults = [("compression.type", "lz4"), ("linger.ms", "500"), TRANSACTION_TIMEOUT];
         let fixed = [
             ("enable.idempotence", "true"),
             (BATCH_BYTES.0, batch_bytes.as_str()),
+            ("batch.num.messages", "1000000"),
             ("message.max.bytes", "1000000000"),
             // The batch's own size is the bound.
             ("queue.buffering.max.messages", "0"),
@@ -48,6 +54,8 @@ impl Writer {
             producer: Some(Producer::new(&config, &cluster.names, &cluster.causes)?),
             cluster: cluster.clone(),
             timeout: Duration::from_millis(cluster.connection.number(TRANSACTION_TIMEOUT)),
+            request_bytes,
+            changelog_ends: Offsets::new(),
             is_suspect: false,
         };
         if transactional_id.is_some() {
@@ -68,7 +76,7 @@ impl Writer {
         let group = self.outsider("")?;
         [Step::WRITE_OWN_TOPICS, Step::AwaitDelivery]
             .iter()
-            .try_for_each(|&step| self.take(step, batch, &group).map(drop))
+            .try_for_each(|&step| self.take(step, batch, &group))
     }
 
     /// Commits the batch with its offsets for `group`, as no member of it.
@@ -83,46 +91,66 @@ impl Writer {
         group: &GroupMetadata,
         mut after: impl FnMut(Step) -> Result<(), Fault>,
     ) -> Result<Offsets, Fault> {
-        let mut changelog_ends = Offsets::new();
         for &step in batch.steps() {
-            match self.take(step, batch, group).and_then(|ends| after(step).map(|()| ends)) {
-                Ok(ends) => changelog_ends.extend(ends),
-                Err(fault) => {
-                    // Readers and the next owner wait for an open transaction, and recovery may be far off.
-                    self.producer
-                        .iter()
-                        .filter(|_| step != Step::Commit)
-                        .for_each(|producer| producer.abort(ABORT_WAIT));
-                    return Err(fault);
-                }
+            if let Err(fault) = self.take(step, batch, group).and_then(|()| after(step)) {
+                // Readers and the next owner wait for an open transaction, and recovery may be far off.
+                self.producer
+                    .iter()
+                    .filter(|_| step != Step::Commit)
+                    .for_each(|producer| producer.abort(ABORT_WAIT));
+                return Err(fault);
             }
         }
-        Ok(changelog_ends)
+        Ok(std::mem::take(&mut self.changelog_ends))
     }
 
-    fn take(&mut self, step: Step, batch: &Batch, group: &GroupMetadata) -> Result<Offsets, Fault> {
+    fn take(&mut self, step: Step, batch: &Batch, group: &GroupMetadata) -> Result<(), Fault> {
         let timeout = self.timeout;
         match step {
             Step::SendOffsets => {
                 let offsets = self.cluster.names.offset_list(&batch.offsets)?;
                 self.call("send offsets", |producer| {
                     producer.begin().and_then(|()| producer.send_offsets(&offsets, group, timeout))
-                })?;
+                })
             }
             Step::Write(topics) => {
-                self.call("write", |producer| {
-                    topics.iter().try_for_each(|&topic| producer.write(topic, batch.writes(topic)))
-                })?;
+                topics.iter().try_for_each(|&topic| self.write(topic, batch.writes(topic)))
             }
-            Step::AwaitDelivery => {
-                let ends = self.call("write", |producer| producer.flush(timeout))?;
-                return Ok(ends.map(|(shard, end)| (Topic::Changelog.at(shard), end)).collect());
-            }
-            Step::Commit => {
-                self.is_suspect |= self.call("end the transaction", |producer| end(producer, timeout))?
+            Step::AwaitDelivery => self.flush(),
+            Step::Commit => self
+                .call("end the transaction", |producer| end(producer, timeout))
+                .map(|repeated| self.is_suspect |= repeated),
+        }
+    }
+
+    /// librdkafka has one request under way for a partition, and spins while a second one waits
+    /// behind it. So records go in rounds that give no partition more than one request's worth.
+    fn write(&mut self, topic: Topic, writes: &Writes) -> Result<(), Fault> {
+        let (mut records, room) = (writes.iter().peekable(), self.request_bytes);
+        while records.peek().is_some() {
+            let mut queued = Vec::new();
+            let mut fits = |(partition, record): &(u32, Record)| {
+                queued.resize(queued.len().max(*partition as usize + 1), 0);
+                let queued = &mut queued[*partition as usize];
+                let is_first = *queued == 0;
+                *queued += record.size() + RECORD_FRAMING_BYTES;
+                is_first || *queued <= room
+            };
+            self.call("write", |producer| {
+                producer.write(topic, std::iter::from_fn(|| records.next_if(&mut fits)))
+            })?;
+            if records.peek().is_some() {
+                self.flush()?;
             }
         }
-        Ok(Offsets::new())
+        Ok(())
+    }
+
+    fn flush(&mut self) -> Result<(), Fault> {
+        let timeout = self.timeout;
+        let ends = self.call("write", |producer| producer.flush(timeout))?;
+        self.changelog_ends.extend(ends.map(|(shard, end)| (Topic::Changelog.at(shard), end)));
+        Ok(())
     }
 
     fn outsider(&self, group: &str) -> Result<GroupMetadata, Fault> {

@@ -13,7 +13,7 @@ use rdkafka::{ClientConfig, TopicPartitionList, bindings as sys};
 use super::client::Client;
 use super::{Error, GroupMetadata, millis, text};
 use crate::event::Record;
-use crate::gate::{Fault, Topic, Writes};
+use crate::gate::{Fault, Topic};
 use crate::kafka::Names;
 use crate::kafka::causes::Causes;
 
@@ -89,11 +89,11 @@ impl Producer {
     }
 
     /// A local refusal does not fail the transaction by itself, so each is returned.
-    pub fn write(&mut self, topic: Topic, writes: &Writes) -> Result<(), Error> {
-        let mut records = writes.iter().peekable();
-        if records.peek().is_none() {
-            return Ok(());
-        }
+    pub fn write<'a>(
+        &mut self,
+        topic: Topic,
+        mut records: impl Iterator<Item = (u32, Record<'a>)>,
+    ) -> Result<(), Error> {
         let handle = self.prepare(topic)?;
         let opaque = if topic == Topic::Changelog { TRACKED } else { ptr::null_mut() };
         // SAFETY: the handle is live.
