@@ -4,13 +4,13 @@ use std::fmt;
 use std::ops::Range;
 
 use anyhow::Context;
-use chrono::Utc;
 use hashbrown::HashTable;
 use tempfile::TempDir;
 
 use super::advice::{Advisor, Observed};
 use super::scratch_dir;
 use super::summary::Summary;
+use crate::cli::component::now_ms;
 use crate::cli::{Outcome, Settings};
 use crate::event::{Invalid, Record};
 use crate::rule::{Action, Facts, IdHash, Placement, Reason, Rule, Scratch, Stored};
@@ -83,7 +83,7 @@ impl Trial {
         Ok(Self {
             scratch: Scratch::default(),
             by_partition: settings.state.placement == Placement::InputPartition,
-            now_ms: Utc::now().timestamp_millis(),
+            now_ms: now_ms(),
             waiting: Vec::new(),
             ids: Vec::new(),
             changed: HashTable::new(),
@@ -98,7 +98,7 @@ impl Trial {
     /// Queues a record for [`Self::decide`]. Give an error to [`Self::add_invalid`].
     pub fn add(&mut self, seen: &Seen) -> Result<(), Invalid> {
         if self.waiting.is_empty() {
-            self.now_ms = Utc::now().timestamp_millis();
+            self.now_ms = now_ms();
         }
         let start = self.ids.len();
         let facts = self.rule.read(&seen.record, self.now_ms, &mut self.scratch, &mut self.ids)?;
