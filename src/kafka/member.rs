@@ -38,6 +38,7 @@ struct Context {
     /// The member id under which the last assignment was received.
     assigned_to: Mutex<Option<String>>,
     leaving: AtomicBool,
+    logged: AtomicBool,
 }
 
 impl Member {
@@ -56,6 +57,7 @@ impl Member {
             pending: Mutex::default(),
             assigned_to: Mutex::default(),
             leaving: AtomicBool::new(false),
+            logged: AtomicBool::new(false),
         };
         let config = cluster.connection.config(&DEFAULTS, &fixed);
         let mut consumer: BaseConsumer<_> = config.create_with_context(context).map_err(cannot_create)?;
@@ -70,8 +72,13 @@ impl Member {
     /// The change that the group waits for, or else the last error that it reported.
     pub fn poll(&self) -> Result<Option<Change>, KafkaError> {
         let mut outcome = Ok(None);
-        while let Some(event) = self.consumer.poll(Duration::ZERO) {
-            outcome = event.map(|_| None);
+        loop {
+            match self.consumer.poll(Duration::ZERO) {
+                Some(event) => outcome = event.map(|_| None),
+                // A log line also polls as `None`, and a rebalance may wait behind hundreds of them.
+                None if self.consumer.context().logged.swap(false, Ordering::Relaxed) => {}
+                None => break,
+            }
         }
         lock(&self.consumer.context().pending).clone().map_or(outcome, |change| Ok(Some(change)))
     }
@@ -134,6 +141,7 @@ impl ConsumerContext for Context {
 
 impl ClientContext for Context {
     fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
+        self.logged.store(true, Ordering::Relaxed);
         self.causes.log(level, facility, message);
     }
 
