@@ -7,7 +7,7 @@ use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD};
 use serde_json::json;
 
 use crate::stub::Stub;
-use crate::support::{Event, Instance, Keying, Pipeline, eventually, scratch_dir};
+use crate::support::{Event, Instance, Keying, Pipeline, Process, eventually, scratch_dir};
 use secured::{KEY_PASSWORD, PASSWORD, Secured, USER};
 
 const CLIENT_SECRET: &str = "client-hunter2";
@@ -88,8 +88,31 @@ fn every_way_to_log_in_works_with_the_least_rights_and_logs_no_secret() {
     }
     pipeline.assert_exact();
     assert_eq!((pipeline.forwarded().len(), cluster.read("incidents").len()), (6, 5));
+    operate(&pipeline, &with_password(instance(), "PLAIN"));
     let credentials = BASE64_STANDARD.encode(format!("{USER}:{CLIENT_SECRET}"));
     assert_eq!(provider.requests()[0].headers["authorization"], format!("Basic {credentials}"));
+}
+
+/// The commands that an operator runs need no more rights than the gate.
+fn operate(pipeline: &Pipeline, instance: &Instance) {
+    let run = |words: &[&str]| {
+        let finished = Process::run(&instance.command(words)).assert(0, &[]);
+        assert_keeps_secrets(&(finished.stdout + &finished.stderr), &[]);
+    };
+    let subject = Event::new(1, 10, 1).subject();
+    let mut gate = instance.start();
+    let commands: [&[&str]; 6] = [
+        &["dry-run"],
+        &["inspect", &subject],
+        &["forget", &subject],
+        &["resend", "0:0"],
+        &["dead-letters", "list"],
+        &["dead-letters", "replay"],
+    ];
+    commands.into_iter().for_each(run);
+    gate.stop_cleanly();
+    assert_eq!(pipeline.forwarded().len(), 7);
+    run(&["reset", "--to", "latest", "--yes"]);
 }
 
 #[test]
