@@ -1,13 +1,14 @@
 //! Why a call failed. A call itself mostly says "timed out", while the reason, such as a refused
 //! connection or a wrong password, reaches a callback.
 
+use std::cell::Cell;
 use std::fmt::Display;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use rdkafka::ClientContext;
 use rdkafka::config::RDKafkaLogLevel;
-use rdkafka::consumer::ConsumerContext;
+use rdkafka::consumer::{BaseConsumer, ConsumerContext};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use tracing::debug;
 
@@ -43,7 +44,25 @@ impl Causes {
     }
 }
 
+thread_local! {
+    static LOGGED: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Runs the callbacks of a consumer that reads no records, and returns its last error.
+pub fn serve_events(consumer: &BaseConsumer<impl ConsumerContext>) -> Result<(), KafkaError> {
+    let mut outcome = Ok(());
+    loop {
+        match consumer.poll(Duration::ZERO) {
+            Some(event) => outcome = event.map(drop),
+            // A log line also polls as `None`, and a rebalance may wait behind hundreds of them.
+            None if LOGGED.take() => {}
+            None => return outcome,
+        }
+    }
+}
+
 pub fn log(facility: &str, message: &str) {
+    LOGGED.set(true);
     debug!(target: "librdkafka", "{facility} {message}");
 }
 

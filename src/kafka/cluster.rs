@@ -15,7 +15,7 @@ use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
 use tokio::runtime::Runtime;
 
-use super::causes::{Causes, drop_in_background};
+use super::causes::{Causes, drop_in_background, serve_events};
 use super::connection::{TIMEOUT, cannot_create, isolation_level};
 use super::native::{self, Description};
 use super::{Connection, Names};
@@ -321,7 +321,7 @@ impl Cluster {
     /// The askers queue their errors until they are polled.
     pub(super) fn hear_errors(&self) {
         for asker in self.clients.askers.lock().unwrap_or_else(PoisonError::into_inner).values() {
-            while asker.poll(Duration::ZERO).is_some() {}
+            let _ = serve_events(asker);
         }
     }
 }

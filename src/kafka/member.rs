@@ -13,7 +13,7 @@ use rdkafka::types::RDKafkaRespErr;
 use rdkafka::{ClientContext, TopicPartitionList};
 
 use super::Cluster;
-use super::causes::{Causes, drop_in_background};
+use super::causes::{Causes, drop_in_background, serve_events};
 use super::connection::cannot_create;
 use super::native::GroupMetadata;
 use crate::gate::{Change, Fault, Topic};
@@ -38,7 +38,6 @@ struct Context {
     /// The member id under which the last assignment was received.
     assigned_to: Mutex<Option<String>>,
     leaving: AtomicBool,
-    logged: AtomicBool,
 }
 
 impl Member {
@@ -57,7 +56,6 @@ impl Member {
             pending: Mutex::default(),
             assigned_to: Mutex::default(),
             leaving: AtomicBool::new(false),
-            logged: AtomicBool::new(false),
         };
         let config = cluster.connection.config(&DEFAULTS, &fixed);
         let mut consumer: BaseConsumer<_> = config.create_with_context(context).map_err(cannot_create)?;
@@ -71,15 +69,7 @@ impl Member {
 
     /// The change that the group waits for, or else the last error that it reported.
     pub fn poll(&self) -> Result<Option<Change>, KafkaError> {
-        let mut outcome = Ok(None);
-        loop {
-            match self.consumer.poll(Duration::ZERO) {
-                Some(event) => outcome = event.map(|_| None),
-                // A log line also polls as `None`, and a rebalance may wait behind hundreds of them.
-                None if self.consumer.context().logged.swap(false, Ordering::Relaxed) => {}
-                None => break,
-            }
-        }
+        let outcome = serve_events(&self.consumer).map(|()| None);
         lock(&self.consumer.context().pending).clone().map_or(outcome, |change| Ok(Some(change)))
     }
 
@@ -141,7 +131,6 @@ impl ConsumerContext for Context {
 
 impl ClientContext for Context {
     fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
-        self.logged.store(true, Ordering::Relaxed);
         self.causes.log(level, facility, message);
     }
 
