@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::ops::Range;
 use std::sync::{Arc, Mutex, PoisonError};
+use std::thread;
 use std::time::Duration;
 
 use rdkafka::Offset;
@@ -23,6 +24,13 @@ use crate::gate::{Fault, Isolation, Offsets, Place, Topic};
 
 /// Short, since the gate has the group to attend to between tries.
 const STABLE_WAIT: Duration = Duration::from_millis(1000);
+
+/// Between tries, while brokers hear of a change.
+pub(super) const SETTLING_PAUSES_MS: [u64; 7] = [10, 20, 50, 100, 300, 500, 1000];
+const LEADERLESS: [RDKafkaErrorCode; 5] = {
+    use RDKafkaErrorCode::*;
+    [NotLeaderForPartition, LeaderNotAvailable, OffsetNotAvailable, UnknownTopicOrPartition, UnknownPartition]
+};
 
 pub type Config = BTreeMap<String, ConfigEntry>;
 pub type NewConfig = Vec<(&'static str, String)>;
@@ -189,8 +197,17 @@ impl Cluster {
             return Ok(Offsets::new());
         }
         let list = self.names.list(places.iter().map(|&place| (place, time)))?;
-        let answer = self.asker(None, isolation)?.offsets_for_times(list, TIMEOUT);
-        self.names.offsets(&answer.map_err(|error| self.fault("list offsets", error))?)
+        let asker = self.asker(None, isolation)?;
+        let mut pauses = SETTLING_PAUSES_MS.into_iter().map(Duration::from_millis);
+        loop {
+            let answer = asker.offsets_for_times(list.clone(), TIMEOUT);
+            // A new partition or a new leader takes a moment to answer.
+            let code = answer.as_ref().err().and_then(KafkaError::rdkafka_error_code);
+            match pauses.next() {
+                Some(pause) if code.is_some_and(|code| LEADERLESS.contains(&code)) => thread::sleep(pause),
+                _ => return self.names.offsets(&answer.map_err(|error| self.fault("list offsets", error))?),
+            }
+        }
     }
 
     /// The group's last committed offsets, whatever transactions are open.
@@ -247,10 +264,13 @@ impl Cluster {
         committed.map_err(|error| self.failed(&format!("set the offsets of the group {group}"), error))
     }
 
-    /// The client id of each member.
+    /// The client id of each member. It asks every broker, since librdkafka's request to the group's
+    /// coordinator alone can abort the process.
     pub fn members(&self, group: &str) -> Result<Vec<String>, Fault> {
-        native::describe_group(self.asker(None, Isolation::Uncommitted)?.client(), group, TIMEOUT)
-            .map_err(|error| self.denied_or_failed(&format!("describe the group {group}"), error.code))
+        let listed = self.asker(None, Isolation::Uncommitted)?.fetch_group_list(Some(group), TIMEOUT);
+        let listed = listed.map_err(|error| self.failed(&format!("describe the group {group}"), error))?;
+        let members = listed.groups().iter().flat_map(|group| group.members());
+        Ok(members.map(|member| member.client_id().to_owned()).collect())
     }
 
     /// Makes the client on first use, so calling it early lets it connect in the meantime.

@@ -35,6 +35,8 @@ pub struct KafkaLog {
     committer: Option<Committer>,
     reader: Option<Reader>,
     twin_seen_at: Option<Instant>,
+    /// Set once no earlier process of this instance is in the group.
+    is_alone: bool,
 }
 
 impl KafkaLog {
@@ -63,6 +65,7 @@ impl KafkaLog {
             committer: None,
             reader: None,
             twin_seen_at: None,
+            is_alone: false,
         })
     }
 
@@ -99,9 +102,10 @@ impl KafkaLog {
     /// gives up. An earlier one that is dead leaves the group within a session.
     fn check_for_twin(&mut self) -> Result<(), Fault> {
         let (prefix, start) = self.client_id();
-        let members = self.cluster.members(&self.cluster.names.group())?;
+        // A broker that is down must not keep the gate from starting. Twins only slow each other.
+        let members = self.cluster.members(&self.cluster.names.group()).unwrap_or_default();
         if !members.iter().any(|member| member.strip_prefix(&prefix).is_some_and(|other| *other < *start)) {
-            self.twin_seen_at = None;
+            self.is_alone = true;
             return Ok(());
         }
         let patience = self.cluster.connection.session_timeout() + Duration::from_secs(2);
@@ -175,7 +179,9 @@ impl Log for KafkaLog {
 
     fn renew_producer(&mut self) -> Result<(), Fault> {
         self.committer = None;
-        self.check_for_twin()?;
+        if !self.is_alone {
+            self.check_for_twin()?;
+        }
         let id = self.cluster.names.own(&self.instance.name);
         self.committer = Some(Committer::start(&self.cluster, &self.layout, &id, self.member()?.clone())?);
         Ok(())

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use rdkafka::admin::ConfigSource;
 
-use super::cluster::{Config, NewConfig};
+use super::cluster::{Config, NewConfig, SETTLING_PAUSES_MS};
 use super::{Cluster, Creation, Description};
 use crate::gate::{Fault, Target, Topic};
 
@@ -149,7 +149,7 @@ pub fn described(
     topics: &[Topic],
     partitions: u32,
 ) -> Result<Vec<Option<Description>>, Fault> {
-    for pause_ms in [10, 20, 50, 100, 300, 500, 1000] {
+    for pause_ms in SETTLING_PAUSES_MS {
         let descriptions = cluster.describe(topics)?;
         if descriptions.iter().all(|found| found.as_ref().is_some_and(|found| found.partitions >= partitions))
         {

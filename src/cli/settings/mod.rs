@@ -118,7 +118,11 @@ impl Default for Settings {
         Self {
             component: None,
             namespace: None,
-            threads: std::thread::available_parallelism().unwrap_or(NonZeroUsize::MIN),
+            // Fetching, committing and compressing take the other half.
+            threads: std::thread::available_parallelism()
+                .ok()
+                .and_then(|cores| NonZeroUsize::new(cores.get() / 2))
+                .unwrap_or(NonZeroUsize::MIN),
             kafka: KafkaSettings::default(),
             input: InputSettings::default(),
             output: OutputSettings::default(),

@@ -1,4 +1,4 @@
-//! Three admin requests.
+//! Two admin requests.
 
 use std::ffi::CString;
 use std::ptr;
@@ -70,30 +70,6 @@ unsafe fn description(topic: *const sys::rd_kafka_TopicDescription_t) -> Result<
             readable: rights.is_empty() || rights.contains(&RD_KAFKA_ACL_OPERATION_READ),
             writable: rights.is_empty() || rights.contains(&RD_KAFKA_ACL_OPERATION_WRITE),
         })
-    }
-}
-
-/// The client id of each member.
-pub fn describe_group<C: ClientContext>(
-    client: &Client<C>,
-    group: &str,
-    timeout: Duration,
-) -> Result<Vec<String>, Error> {
-    let group = c_string(group)?;
-    // SAFETY: the request copies the name. All that is read belongs to `answer`, and is copied.
-    unsafe {
-        let answer = ask(client, timeout, |client, options, queue| {
-            sys::rd_kafka_DescribeConsumerGroups(client, &mut group.as_ptr(), 1, options, queue);
-        })?;
-        let groups = items(|count| sys::rd_kafka_DescribeConsumerGroups_result_groups(answer.ptr(), count));
-        let group = *groups.first().ok_or(RDKafkaErrorCode::BadMessage)?;
-        match Error::copy(sys::rd_kafka_ConsumerGroupDescription_error(group)) {
-            Err(error) if error.code == RDKafkaErrorCode::GroupIdNotFound => return Ok(Vec::new()),
-            outcome => outcome?,
-        }
-        let members = 0..sys::rd_kafka_ConsumerGroupDescription_member_count(group);
-        let members = members.map(|index| sys::rd_kafka_ConsumerGroupDescription_member(group, index));
-        Ok(members.map(|member| text(sys::rd_kafka_MemberDescription_client_id(member))).collect())
     }
 }
 

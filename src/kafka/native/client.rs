@@ -3,6 +3,7 @@
 use std::ffi::{c_char, c_int, c_void};
 use std::ptr;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
 
 use rdkafka::error::RDKafkaErrorCode;
 use rdkafka::types::{RDKafkaRespErr, RDKafkaType};
@@ -90,6 +91,12 @@ impl Client {
     #[inline]
     pub fn topic_of(&self, handle: *mut sys::rd_kafka_topic_t) -> Option<Topic> {
         self.topics.iter().find(|(_, known)| known.ptr() == handle).map(|(topic, _)| *topic)
+    }
+
+    /// Waits for a connection to a real broker. The first answer comes from a bootstrap connection,
+    /// which is then closed.
+    pub fn connect(&self, topic: &str, timeout: Duration) {
+        let _ = (0..2).try_for_each(|_| self.client.fetch_metadata(Some(topic), timeout).map(drop));
     }
 
     /// Runs the callbacks that wait.

@@ -2,7 +2,7 @@
 //!
 //! - Its consumer takes one record a call, and panics on a header name that is not UTF-8.
 //! - Its producer cannot write such a name, looks the topic up for each record, and sleeps 100 ms in a commit.
-//! - It cannot show a topic's id, change one topic setting, describe one group or check group metadata.
+//! - It cannot show a topic's id, change one topic setting or check group metadata.
 #![allow(unsafe_code)]
 
 mod admin;
@@ -17,7 +17,7 @@ use std::io::Write;
 use std::ptr::NonNull;
 use std::time::Duration;
 
-pub use admin::{Description, describe_group, describe_topics, set_topic_config};
+pub use admin::{Description, describe_topics, set_topic_config};
 pub use group::GroupMetadata;
 pub use producer::Producer;
 use rdkafka::bindings as sys;

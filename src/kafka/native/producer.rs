@@ -54,6 +54,8 @@ impl Producer {
     }
 
     pub fn init_transactions(&self, timeout: Duration) -> Result<(), Error> {
+        // Without a connection it would sleep for half a second at a time.
+        self.client.connect(self.names.topic(Topic::Changelog), timeout / 4);
         // SAFETY: the client is live, and the error is ours.
         let outcome =
             unsafe { Error::take(sys::rd_kafka_init_transactions(self.client.ptr(), millis(timeout))) };
