@@ -190,7 +190,7 @@ impl<L: Log, S: State> Gate<L, S> {
         log.read(chunk)?;
         let more = chunk.is_full();
         if let Some(until) = &self.learn_until {
-            chunk.fetched.retain(|fetched| until.get(&fetched.place).is_none_or(|&end| fetched.offset < end));
+            chunk.fetched.retain(|fetched| fetched.offset < learning_limit(until, fetched.place));
         }
         let surveyor = Surveyor { settings, owned: &self.owned, state, now_ms: now.wall_ms };
         let surveys = surveyor.survey(chunk, &mut self.surveys)?;
@@ -242,11 +242,16 @@ impl<L: Log, S: State> Gate<L, S> {
     /// Moves past transaction markers and aborted records, which no chunk shows.
     pub(super) fn skip_markers(&mut self) -> Result<(), Fault> {
         for (place, position) in self.log.positions()? {
-            let limit = self.learn_until.as_ref().and_then(|until| until.get(&place)).unwrap_or(&i64::MAX);
-            move_on(&mut self.cursor, &mut self.state, place, position.min(*limit));
+            let limit = self.learn_until.as_ref().map_or(i64::MAX, |until| learning_limit(until, place));
+            move_on(&mut self.cursor, &mut self.state, place, position.min(limit));
         }
         Ok(())
     }
+}
+
+/// What is learned is never forwarded, so nothing is of an input partition that was added meanwhile.
+fn learning_limit(until: &Offsets, place: Place) -> i64 {
+    if place.topic == Topic::Input { until.get(&place).copied().unwrap_or(0) } else { i64::MAX }
 }
 
 fn move_on(cursor: &mut Offsets, state: &mut impl State, place: Place, position: i64) {
