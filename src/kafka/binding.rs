@@ -91,14 +91,19 @@ pub fn remains(cluster: &Cluster, inputs: &[Place]) -> Result<Option<Fault>, Fau
     }))
 }
 
+/// How many shards a binding made now would have.
+pub fn first_shards(cluster: &Cluster) -> Result<u32, Fault> {
+    match cluster.description(Topic::Input)?.partitions {
+        shards @ ..MAX_SHARDS => Ok(shards),
+        shards => Err(Fault::Refused(format!(
+            "the input has {shards} partitions, and the gate takes fewer than {MAX_SHARDS}"
+        ))),
+    }
+}
+
 /// A binding with empty state to the topics as they are now. It creates those that are missing.
 pub fn fresh(cluster: &Cluster, wanted: &Wanted, stage: Stage) -> Result<Meta, Fault> {
-    let shards = cluster.description(Topic::Input)?.partitions;
-    if shards >= MAX_SHARDS {
-        return Err(Fault::Refused(format!(
-            "the input has {shards} partitions, and the gate takes fewer than {MAX_SHARDS}"
-        )));
-    }
+    let shards = first_shards(cluster)?;
     topics::create_missing(cluster, shards, wanted.retention_ms())?;
     let id = |topic| {
         cluster
@@ -181,7 +186,7 @@ pub fn check_stage(cluster: &Cluster, meta: &Meta, wanted: &Wanted) -> Result<()
         }
         (Stage::Resetting { .. }, _) => format!("is in the middle of a reset. Finish it with {RESET}"),
         (_, Some(_)) => {
-            "has already started, and `adopt` needs a new one. Choose another component name".into()
+            "has already started, or has finished adopting. To adopt anew, choose another component name".into()
         }
     };
     Err(Fault::Refused(format!("the component {} {problem}", cluster.names.component())))
@@ -226,16 +231,20 @@ pub fn check_offsets(cluster: &Cluster, meta: &Meta) -> Result<(), Fault> {
         .map_or(Ok(()), |&place| Err(Fault::lost_offset(place)))
 }
 
+pub fn hash_warning(meta: &Meta, wanted: &Wanted) -> Option<&'static str> {
+    let hashed = |rule: &RuleSettings| (rule.content.clone(), rule.exclude.clone(), rule.hash_from.clone());
+    (hashed(&meta.rule) != hashed(&wanted.rule)).then_some(
+        "rule.content, rule.exclude or rule.hash_from has changed: unchanged data may proceed once more for each id",
+    )
+}
+
 fn record_changes(cluster: &Cluster, meta: Meta, wanted: &Wanted) -> Result<Meta, Fault> {
     let longest_retention_ms = wanted.retention_ms().max(meta.longest_retention_ms);
     if meta.rule == wanted.rule && longest_retention_ms == meta.longest_retention_ms {
         return Ok(meta);
     }
-    let hashed = |rule: &RuleSettings| (rule.content.clone(), rule.exclude.clone(), rule.hash_from.clone());
-    if hashed(&meta.rule) != hashed(&wanted.rule) {
-        warn!(
-            "rule.content, rule.exclude or rule.hash_from has changed: unchanged data may proceed once more for each id"
-        );
+    if let Some(warning) = hash_warning(&meta, wanted) {
+        warn!("{warning}");
     }
     if longest_retention_ms > meta.longest_retention_ms {
         topics::lengthen_retention(cluster, longest_retention_ms)?;
