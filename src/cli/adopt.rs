@@ -6,14 +6,15 @@ use std::time::Duration;
 use anyhow::anyhow;
 use indicatif::ProgressBar;
 use serde_json::json;
+use tracing::warn;
 
 use super::output::printable;
 use super::{Failure, Outcome, Output, Settings, component, progress};
-use crate::gate::{Isolation, Offsets, Place, Tally, Topic, Watcher};
+use crate::gate::{Fault, Isolation, Offsets, Place, Tally, Topic, Watcher};
 use crate::kafka::Cluster;
 use crate::kafka::binding::{self, Wanted};
 use crate::kafka::meta::{Meta, Stage};
-use crate::kafka::requests::settled_offsets;
+use crate::kafka::requests::{count, ends, settled_offsets, unread};
 
 const EXAMPLE: &str = "\
 Example:
@@ -35,13 +36,13 @@ pub fn run(Args { group }: Args, settings: &Settings, output: &mut Output) -> Ou
     if group.starts_with(&cluster.names.own("")) {
         return Err(Failure::usage("--group names a group of the gate's own. Give the consumer's group"));
     }
-    let dir = component::lock_state_dir(settings)?;
-    let inputs = Topic::Input.partitions(cluster.description(Topic::Input)?.partitions);
-    let consumed = settled_offsets(&cluster, &group, &inputs)?;
+    let (inputs, consumed) = input_offsets(&cluster, &group)?;
     let (shown, input, output_topic) = (printable(&group), settings.input_topic()?, settings.output_topic()?);
     if consumed.is_empty() {
         return Err(anyhow!("the group {shown} has no offsets in {input}. Check --group and --input").into());
     }
+    let dir = component::lock_state_dir(settings)?;
+    check_nothing_waits(&cluster)?;
     let wanted = Wanted { adopting: Some(group.clone()), ..component::wanted(settings) };
     let meta = binding::bind(&cluster, &wanted)?;
     let (until, unlearned) = goal(&cluster, &inputs, &consumed)?;
@@ -53,12 +54,9 @@ pub fn run(Args { group }: Args, settings: &Settings, output: &mut Output) -> Ou
     }
 
     // Members first: a group that stops after that look has then also moved its offsets, or will not.
-    let finished =
-        cluster.members(&group)?.is_empty() && settled_offsets(&cluster, &group, &inputs)? == consumed;
-    let offsets = Vec::from_iter(until.into_values());
+    let finished = cluster.members(&group)?.is_empty() && input_offsets(&cluster, &group)?.1 == consumed;
     let next = if finished {
-        let outputs = Topic::Output.partitions(cluster.description(Topic::Output)?.partitions);
-        cluster.commit(&group, &cluster.ends(&outputs, Isolation::Committed)?)?;
+        point_at_output(&cluster, &group)?;
         Meta { stage: Stage::Running, ..meta }.replace(&cluster)?;
         format!(
             "The group {shown} now stands at the end of {output_topic}. Start the gate, and the consumer on {output_topic}."
@@ -66,14 +64,56 @@ pub fn run(Args { group }: Args, settings: &Settings, output: &mut Output) -> Ou
     } else {
         format!("The group {shown} is still running. Stop it, then run this again to finish.")
     };
+    for place in inputs.iter().filter(|place| !consumed.contains_key(place)) {
+        warn!("The group has no offset in {place}, so the gate will decide all of it");
+    }
+    let offsets = Vec::from_iter(until.into_values());
     let text = format!("Learned {input} up to offsets {offsets:?}. {next}");
     output.report(&json!({ "group": group, "offsets": offsets, "finished": finished }), text)
+}
+
+/// The input's partitions as they are now, and the group's offsets in them.
+fn input_offsets(cluster: &Cluster, group: &str) -> Result<(Vec<Place>, Offsets), Fault> {
+    let inputs = Topic::Input.partitions(cluster.description(Topic::Input)?.partitions);
+    settled_offsets(cluster, group, &inputs).map(|offsets| (inputs, offsets))
+}
+
+/// A reset keeps what waits in the reroute topic. Learning would take that, and forward none of it.
+fn check_nothing_waits(cluster: &Cluster) -> Outcome {
+    if Meta::read(cluster)?.is_none_or(|meta| meta.stage != Stage::Cleared) {
+        return Ok(());
+    }
+    match count(cluster, &unread(cluster, &cluster.names.group(), Topic::Reroute)?)? {
+        0 => Ok(()),
+        waiting => Err(anyhow!(
+            "{} holds events or requests ({waiting}) that only `run` can forward. Adopt under another component name",
+            cluster.names.topic(Topic::Reroute)
+        )
+        .into()),
+    }
+}
+
+/// Refuses to skip records of an output that the group reads already.
+fn point_at_output(cluster: &Cluster, group: &str) -> Outcome {
+    let output = cluster.whole(Topic::Output)?;
+    let read = settled_offsets(cluster, group, &Vec::from_iter(output.iter().map(|(place, _)| *place)))?;
+    let skipped =
+        output.iter().filter_map(|(place, held)| Some((*place, held.start.max(*read.get(place)?)..held.end)));
+    match count(cluster, &skipped.collect())? {
+        0 => Ok(cluster.commit(group, &ends(&output))?),
+        skipped => Err(anyhow!(
+            "the group also reads {}, and would skip records there ({skipped}). \
+             Let it read them, or delete its offsets for that topic, then adopt again",
+            cluster.names.topic(Topic::Output)
+        )
+        .into()),
+    }
 }
 
 /// The offsets to learn up to, and how many records lie before them.
 fn goal(cluster: &Cluster, inputs: &[Place], consumed: &Offsets) -> Outcome<(Offsets, u64)> {
     let learned = settled_offsets(cluster, &cluster.names.group(), inputs)?;
-    let (mut until, mut unlearned) = (Offsets::new(), 0);
+    let (mut until, mut expired, mut unlearned) = (Offsets::new(), Offsets::new(), 0);
     for (&place, held) in inputs.iter().zip(cluster.bounds(inputs, Isolation::Uncommitted)?) {
         let [from, to] = [&learned, consumed]
             .map(|offsets| offsets.get(&place).map_or(held.start, |&offset| offset.max(held.start)));
@@ -86,8 +126,15 @@ fn goal(cluster: &Cluster, inputs: &[Place], consumed: &Offsets) -> Outcome<(Off
             )
             .into());
         }
+        if learned.get(&place).is_some_and(|&offset| offset < from) {
+            expired.insert(place, from);
+        }
         until.insert(place, to);
         unlearned += (to - from) as u64;
+    }
+    // Nothing was to be forwarded of what retention has taken since the last round, so it is no loss.
+    if !expired.is_empty() {
+        cluster.commit(&cluster.names.group(), &expired)?;
     }
     Ok((until, unlearned))
 }

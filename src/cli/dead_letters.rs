@@ -1,7 +1,6 @@
 //! `dead-letters`: the records that could not be decided.
 
 use std::collections::BTreeMap;
-use std::ops::Range;
 
 use anyhow::Context;
 use serde_json::json;
@@ -9,18 +8,16 @@ use tracing::warn;
 
 use super::component::Component;
 use super::output::printable;
-use super::request::{await_and_report, counted};
+use super::request::{Sent, counted, layout_for_requests};
 use super::{Outcome, Output, Settings, progress};
 use crate::event::{HeadersBuf, Record, millis_text};
 use crate::gate::kept::{self, Kept};
 use crate::gate::reroute::{Kind, Request};
-use crate::gate::{Fault, Layout, Offsets, Place, Topic};
+use crate::gate::{Fault, Layout, Topic};
 use crate::kafka::Cluster;
-use crate::kafka::requests::{Mover, settled_offsets};
+use crate::kafka::requests::{Mover, Stretches, count, ends, unread};
 
 const EXAMPLES_PER_CAUSE: usize = 3;
-
-type Stretches = Vec<(Place, Range<i64>)>;
 
 const EXAMPLE: &str = "\
 Examples:
@@ -41,20 +38,8 @@ pub fn run(args: Args, settings: &Settings, output: &mut Output) -> Outcome {
     let cursor_group = component.cluster.names.own(&format!("replay-{topic_id}"));
     match args.action {
         Action::List => list(&component.cluster, &cursor_group, output),
-        Action::Replay => replay(&component, cursor_group, output),
+        Action::Replay => replay(&component, &cursor_group, output),
     }
-}
-
-/// The dead letters that no replay has taken yet.
-fn waiting(cluster: &Cluster, cursor_group: &str) -> Result<Stretches, Fault> {
-    let places = Topic::DeadLetter.partitions(cluster.description(Topic::DeadLetter)?.partitions);
-    let cursor = settled_offsets(cluster, cursor_group, &places)?;
-    let mut stretches = cluster.whole(Topic::DeadLetter)?;
-    for (place, stretch) in &mut stretches {
-        stretch.start =
-            cursor.get(place).map_or(stretch.start, |&offset| offset.clamp(stretch.start, stretch.end));
-    }
-    Ok(stretches)
 }
 
 #[derive(Default)]
@@ -65,7 +50,7 @@ struct Cause {
 }
 
 fn list(cluster: &Cluster, cursor_group: &str, output: &mut Output) -> Outcome {
-    let stretches = waiting(cluster, cursor_group)?;
+    let stretches = unread(cluster, cursor_group, Topic::DeadLetter)?;
     let bar = progress::over("Reading", &stretches);
     let mut causes = BTreeMap::<String, Cause>::new();
     cluster.scan(&stretches, |_, _, record| {
@@ -110,19 +95,27 @@ fn list(cluster: &Cluster, cursor_group: &str, output: &mut Output) -> Outcome {
     }
 }
 
-fn replay(component: &Component, cursor_group: String, output: &mut Output) -> Outcome {
-    let (cluster, layout) = (&component.cluster, component.layout()?);
+fn replay(component: &Component, cursor_group: &str, output: &mut Output) -> Outcome {
+    let (cluster, layout) = (&component.cluster, layout_for_requests(component)?);
     // First, so that a replay that is running or was interrupted can commit no more.
-    let mover = Mover::new(cluster, &layout, "replay", cursor_group.clone())?;
-    let stretches = waiting(cluster, &cursor_group)?;
-    let moved = move_to_reroute(cluster, &layout, mover, &stretches).context(
-        "the replay stopped, perhaps because another took over. Nothing is lost or sent twice: run it again to finish",
-    )?;
-    cluster.purge(&ends(&stretches))?;
-    if moved == 0 {
-        return output.report(&json!({ "status": "done", "replayed": 0 }), "No dead letters to replay.");
+    let mover = Mover::new(cluster, &layout, "replay", cursor_group.into())?;
+    let stretches = unread(cluster, cursor_group, Topic::DeadLetter)?;
+    let moved = move_to_reroute(cluster, &layout, mover, &stretches)
+        .and_then(|moved| cluster.purge(&ends(&stretches)).map(|()| moved))
+        .context(
+            "the replay stopped, perhaps because another took over. Nothing is lost or sent twice: run it again to finish",
+        )?;
+    // Also with none moved: an interrupted replay's may still wait.
+    let answer = Sent { count: moved, noun: "dead letter", done: "replayed" }.await_gate(component)?;
+    let remaining = count(cluster, &unread(cluster, cursor_group, Topic::DeadLetter)?)?;
+    let mut object = answer.json();
+    object["remaining"] = remaining.into();
+    let mut text =
+        if moved == 0 && answer.acted { "No dead letters to replay.".into() } else { answer.to_string() };
+    if remaining > 0 {
+        text += &format!(" {remaining} failed again, stayed or are new: see `dedup-gate dead-letters list`.");
     }
-    await_and_report(component, output, (moved, "dead letter"), "replayed")
+    output.report(&object, text)
 }
 
 fn move_to_reroute(
@@ -130,7 +123,7 @@ fn move_to_reroute(
     layout: &Layout,
     mut mover: Mover,
     stretches: &Stretches,
-) -> Result<usize, Fault> {
+) -> Result<u64, Fault> {
     let bar = progress::over("Replaying", stretches);
     let (mut headers, mut buffer, mut moved, mut left) = (HeadersBuf::default(), Vec::new(), 0, 0);
     cluster.scan(stretches, |place, offset, record| {
@@ -157,10 +150,6 @@ fn move_to_reroute(
         warn!("{} stayed: too large to replay, or not written by the gate", counted(left, "dead letter"));
     }
     Ok(moved)
-}
-
-fn ends(stretches: &Stretches) -> Offsets {
-    stretches.iter().map(|(place, stretch)| (*place, stretch.end)).collect()
 }
 
 #[derive(clap::Subcommand)]

@@ -1,7 +1,9 @@
 //! `forget`: lets the next event of an id proceed.
 
+use clap::builder::NonEmptyStringValueParser;
+
 use super::component::Component;
-use super::request::await_and_report;
+use super::request::{Sent, layout_for_requests};
 use super::{Outcome, Output, Settings};
 use crate::gate::reroute::Request;
 use crate::kafka::requests;
@@ -14,7 +16,7 @@ Example:
 #[command(after_help = EXAMPLE)]
 pub struct Args {
     /// The ids, as `dry-run` prints them
-    #[arg(required = true, value_name = "ID")]
+    #[arg(required = true, value_name = "ID", value_parser = NonEmptyStringValueParser::new())]
     pub ids: Vec<String>,
 }
 
@@ -24,6 +26,8 @@ pub fn run(args: Args, settings: &Settings, output: &mut Output) -> Outcome {
     let ids = args.ids.iter().map(String::as_bytes);
     let forgets =
         ids.flat_map(|id| meta.placement.homes(id, meta.shards).map(|shard| (shard, Request::forget(id))));
-    requests::send(cluster, &component.layout()?, forgets)?;
-    await_and_report(&component, output, (args.ids.len(), "id"), "forgotten")
+    requests::send(cluster, &layout_for_requests(&component)?, forgets)?;
+    let answer =
+        Sent { count: args.ids.len() as u64, noun: "id", done: "forgotten" }.await_gate(&component)?;
+    output.report(&answer.json(), &answer)
 }

@@ -1,5 +1,6 @@
 //! `inspect`: what the gate knows of one id.
 
+use std::collections::VecDeque;
 use std::fmt;
 
 use serde::Serialize;
@@ -132,8 +133,9 @@ impl Last {
 impl Report<'_> {
     fn add_ignores(&mut self, cluster: &Cluster, places: &[Place]) -> Result<(), Fault> {
         let stretches = cluster.held(places)?;
-        let mut latest = std::collections::VecDeque::new();
+        let (bar, mut latest) = (progress::over("Reading ignores", &stretches), VecDeque::new());
         cluster.scan(&stretches, |_, _, record| {
+            bar.inc(1);
             if record.headers.get(kept::ID) == Some(self.id.as_bytes())
                 && let Some(ignored) = Kept::read(record)
             {

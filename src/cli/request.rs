@@ -1,31 +1,65 @@
-//! The end that `forget`, `resend` and `dead-letters replay` share: waiting for the gate to act.
+//! What `forget`, `resend` and `dead-letters replay` share: they leave requests for the gate, and wait.
 
-use serde_json::json;
+use std::fmt;
+
+use anyhow::{Context, anyhow};
+use serde_json::{Value, json};
 
 use super::component::Component;
-use super::{Outcome, Output, progress};
+use super::{Outcome, progress};
+use crate::gate::Layout;
+use crate::kafka::meta::Stage;
 use crate::kafka::requests;
 
-/// `done` is a participle such as "forgotten", and `noun` what was counted.
-pub fn await_and_report(
-    component: &Component,
-    output: &mut Output,
-    (count, noun): (usize, &str),
-    done: &str,
-) -> Outcome {
-    let bar = progress::records("Waiting for the gate, requests left:", None);
-    let acted =
-        requests::await_gate(&component.cluster, component.meta.shards, |left| bar.set_position(left))?;
-    drop(bar);
-    let counted = counted(count as u64, noun);
-    let (status, text) = match acted {
-        true => ("done", format!("{counted} {done}.")),
-        false => (
-            "queued",
-            format!("No gate is running. The request is queued: {counted} will be {done} when one starts."),
-        ),
+/// Refuses while a request could go astray: `adopt` would take it and forward nothing, and a reset
+/// may change the shards.
+pub fn layout_for_requests(component: &Component) -> Outcome<Layout> {
+    let unfinished = match component.meta.stage {
+        Stage::Adopting { .. } | Stage::Starting { adopting: Some(_), .. } => "adopt",
+        Stage::Resetting { .. } => "reset",
+        Stage::Starting { .. } | Stage::Cleared | Stage::Running => return component.layout(),
     };
-    output.report(&json!({ "status": status, done: count }), text)
+    Err(anyhow!("nothing was sent: finish `dedup-gate {unfinished}` first").into())
+}
+
+/// Requests that are in the reroute topic.
+pub struct Sent {
+    pub count: u64,
+    pub noun: &'static str,
+    /// A participle, such as "forgotten".
+    pub done: &'static str,
+}
+
+pub struct Answer {
+    sent: Sent,
+    /// False when no gate is running.
+    pub acted: bool,
+}
+
+impl Sent {
+    pub fn await_gate(self, component: &Component) -> Outcome<Answer> {
+        let bar = progress::records("Waiting for the gate, requests left:", None);
+        let acted =
+            requests::await_gate(&component.cluster, component.meta.shards, |left| bar.set_position(left))
+                .context("the request is queued, so do not repeat it, but waiting for the gate failed")?;
+        Ok(Answer { sent: self, acted })
+    }
+}
+
+impl Answer {
+    pub fn json(&self) -> Value {
+        json!({ "status": if self.acted { "done" } else { "queued" }, self.sent.done: self.sent.count })
+    }
+}
+
+impl fmt::Display for Answer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (counted, done) = (counted(self.sent.count, self.sent.noun), self.sent.done);
+        if self.acted {
+            return write!(f, "{counted} {done}.");
+        }
+        write!(f, "No gate is running. The request is queued: {counted} will be {done} when one starts.")
+    }
 }
 
 pub fn counted(count: u64, noun: &str) -> String {

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use anyhow::anyhow;
 
 use super::component::{Component, now_ms};
-use super::request::await_and_report;
+use super::request::{Sent, layout_for_requests};
 use super::{Failure, Outcome, Output, Settings};
 use crate::gate::reroute::{Kind, Request};
 use crate::gate::{Chunk, Fault, Origin, Topic};
@@ -31,7 +31,8 @@ pub struct Args {
 pub fn run(args: Args, settings: &Settings, output: &mut Output) -> Outcome {
     let component = Component::find(settings)?;
     let Component { cluster, meta } = &component;
-    let (layout, rule) = (component.layout()?, Rule::compile(&meta.rule).map_err(Failure::Usage)?);
+    let (layout, rule) =
+        (layout_for_requests(&component)?, Rule::compile(&meta.rule).map_err(Failure::Usage)?);
     let records = fetch(cluster, BTreeSet::from_iter(args.records))?;
     let mut resends = Vec::new();
     for fetched in &records.fetched {
@@ -48,7 +49,9 @@ pub fn run(args: Args, settings: &Settings, output: &mut Output) -> Outcome {
         resends.push((origin.partition % meta.shards, Request { kind: Kind::Resend, origin, record }));
     }
     requests::send(cluster, &layout, resends)?;
-    await_and_report(&component, output, (records.fetched.len(), "record"), "forwarded")
+    let sent = Sent { count: records.fetched.len() as u64, noun: "record", done: "forwarded" };
+    let answer = sent.await_gate(&component)?;
+    output.report(&answer.json(), &answer)
 }
 
 fn fetch(cluster: &Cluster, mut wanted: BTreeSet<Origin>) -> Outcome<Chunk> {

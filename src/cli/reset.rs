@@ -1,16 +1,21 @@
 //! `reset`: moves the input offsets and clears the state.
 
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::anyhow;
 use serde_json::json;
+use sha2::{Digest, Sha256};
+use tracing::warn;
 
 use super::{Failure, Outcome, Output, Settings, component, progress};
+use crate::event::Record;
 use crate::gate::reroute::{Kind, Request};
-use crate::gate::{Fault, Isolation, Layout, Offsets, Topic};
+use crate::gate::{Fault, Isolation, Layout, Offsets, Origin, Place, Topic};
 use crate::kafka::meta::{Meta, Stage};
-use crate::kafka::requests::{Mover, settled_offsets};
+use crate::kafka::requests::{Mover, Stretches, ends, settled_offsets, unread};
 use crate::kafka::{Cluster, Names, binding, topics};
 
 const EXAMPLE: &str = "\
@@ -47,22 +52,23 @@ pub fn run(args: Args, settings: &Settings, output: &mut Output) -> Outcome {
     }
     let (cluster, before) = find(settings)?;
     await_stop(&cluster, settings.connection()?.session_timeout())?;
-    let meta = match before.clone() {
-        before if args.keep_state => keeping_state(&cluster, before)?,
-        before => with_empty_state(&cluster, settings, before)?,
+    let was_cleared = before.as_ref().is_some_and(|before| before.stage == Stage::Cleared);
+    let meta = match args.keep_state {
+        true => keeping_state(&cluster, before)?,
+        false => with_empty_state(&cluster, settings, before)?,
     };
-    let (layout, offsets) = (binding::layout(&cluster, &meta)?, targets(&cluster, args.to)?);
+    let layout = binding::layout(&cluster, &meta)?;
     let meta = meta.replace(&cluster)?;
     // A gate that joined just before that record still runs. One that joins now stops by itself.
     await_stop(&cluster, Duration::ZERO)?;
 
-    let same_input = before.is_some_and(|before| before.input_id == meta.input_id);
-    move_offsets(&cluster, &layout, &offsets, same_input)?;
+    let offsets = move_offsets(&cluster, &layout, args.to)?;
     if !args.keep_state {
         let changelogs = Topic::Changelog.partitions(layout.target(Topic::Changelog).partitions);
         cluster.purge(&cluster.ends(&changelogs, Isolation::Uncommitted)?)?;
     }
-    let (stage, state) = if args.keep_state { (Stage::Running, "kept") } else { (Stage::Cleared, "cleared") };
+    let stage = if args.keep_state && !was_cleared { Stage::Running } else { Stage::Cleared };
+    let state = if args.keep_state { "kept" } else { "cleared" };
     let meta = Meta { stage, ..meta }.replace(&cluster)?;
     let offsets = Vec::from_iter(offsets.into_values());
     let text = format!(
@@ -113,6 +119,8 @@ fn keeping_state(cluster: &Cluster, before: Option<Meta>) -> Outcome<Meta> {
         (cluster.description(Topic::Input)?, cluster.describe(&[Topic::Changelog])?.remove(0));
     if before.stage == (Stage::Resetting { clearing: true }) {
         return Err(cannot("an unfinished reset has begun to clear it").into());
+    } else if matches!(before.stage, Stage::Adopting { .. } | Stage::Starting { adopting: Some(_), .. }) {
+        return Err(cannot("it comes from an unfinished `adopt`, and none of it was forwarded").into());
     } else if changelog.is_none_or(|changelog| changelog.id != before.changelog_id) {
         return Err(cannot("its changelog was deleted").into());
     } else if input.partitions < before.shards {
@@ -137,6 +145,11 @@ fn with_empty_state(cluster: &Cluster, settings: &Settings, before: Option<Meta>
     if let Some(before) = &before {
         // The topics are made for this retention. The next start raises it if it needs more.
         wanted.retention = Duration::from_millis(before.longest_retention_ms.unsigned_abs());
+    } else {
+        warn!(
+            "The component {} has no binding on these brokers, so it starts as new",
+            cluster.names.component()
+        );
     }
     let meta = binding::fresh(cluster, &wanted, Stage::Resetting { clearing: true })?;
     topics::grow(cluster, meta.shards)?;
@@ -156,34 +169,67 @@ fn targets(cluster: &Cluster, to: Target) -> Result<Offsets, Fault> {
 }
 
 /// Events that wait in the reroute topic stay there, unless they will now be read from the input
-/// again: decided first, those would turn their ids' earlier events stale.
-fn move_offsets(cluster: &Cluster, layout: &Layout, inputs: &Offsets, same_input: bool) -> Result<(), Fault> {
-    let (group, reroutes) =
-        (cluster.names.group(), Topic::Reroute.partitions(layout.target(Topic::Reroute).partitions));
+/// again: decided first, those would turn their ids' earlier events stale. Returns the input offsets.
+fn move_offsets(cluster: &Cluster, layout: &Layout, to: Target) -> Result<Offsets, Fault> {
+    let group = cluster.names.group();
     let mut mover = Mover::new(cluster, layout, "reset", group.clone())?;
-    let decided = settled_offsets(cluster, &group, &reroutes)?;
-    let mut waiting =
-        Vec::from_iter(reroutes.iter().copied().zip(cluster.bounds(&reroutes, Isolation::Uncommitted)?));
-    for (place, held) in &mut waiting {
-        held.start = decided
-            .get(place)
-            .copied()
-            .filter(|offset| (held.start..=held.end).contains(offset))
-            .unwrap_or(held.start);
-    }
-    let is_read_again = |request: Request| {
-        let start = inputs.get(&Topic::Input.at(request.origin.partition));
-        same_input
-            && request.kind == Kind::Event
-            && start.is_some_and(|&start| request.origin.offset >= start)
-    };
-    cluster.scan(&waiting, |place, offset, record| {
+    // An instance that was dropped from the group may still commit, if it holds any of these.
+    settled_offsets(cluster, &group, &Topic::Input.partitions(layout.target(Topic::Input).partitions))?;
+    let (waiting, inputs) = (unread(cluster, &group, Topic::Reroute)?, targets(cluster, to)?);
+    let again = read_again(cluster, &waiting, &inputs)?;
+    let bar = progress::over("Keeping rerouted events", &waiting);
+    // The offsets move only at the end. After a crash, later events would else stand before earlier ones.
+    cluster.scan(&waiting, |place, _, record| {
+        bar.inc(1);
+        let is_read_again = |request: Request| {
+            request.kind == Kind::Event && again.contains(&fingerprint(request.origin, &request.record))
+        };
         if Request::decode(record).is_none_or(is_read_again) {
             return Ok(());
         }
-        mover.carry((place, offset), Topic::Reroute.at(place.partition % layout.shards), record)
+        mover.copy(Topic::Reroute.at(place.partition % layout.shards), record)
     })?;
-    mover.finish(&waiting.iter().map(|(place, held)| (*place, held.end)).chain(inputs.clone()).collect())
+    mover.finish(&ends(&waiting).into_iter().chain(inputs.clone()).collect())?;
+    Ok(inputs)
+}
+
+type Fingerprint = (Origin, [u8; 32]);
+
+/// The waiting events that the input holds from `starts` on. An offset alone proves nothing, since the
+/// input may have been recreated or compacted.
+fn read_again(
+    cluster: &Cluster,
+    waiting: &Stretches,
+    starts: &Offsets,
+) -> Result<BTreeSet<Fingerprint>, Fault> {
+    let (mut candidates, mut spans) = (BTreeSet::new(), BTreeMap::<Place, Range<i64>>::new());
+    cluster.scan(waiting, |_, _, record| {
+        if let Some(Request { kind: Kind::Event, origin, record }) = Request::decode(record)
+            && let place = Topic::Input.at(origin.partition)
+            && starts.get(&place).is_some_and(|&start| origin.offset >= start)
+        {
+            candidates.insert(fingerprint(origin, &record));
+            let span = spans.entry(place).or_insert(origin.offset..origin.offset);
+            *span = span.start.min(origin.offset)..span.end.max(origin.offset + 1);
+        }
+        Ok::<_, Fault>(())
+    })?;
+    let within_span = |(place, held): (Place, Range<i64>)| {
+        spans.get(&place).map(|span| (place, span.start.max(held.start)..span.end.min(held.end)))
+    };
+    let stretches = Vec::from_iter(cluster.whole(Topic::Input)?.into_iter().filter_map(within_span));
+    let mut found = BTreeSet::new();
+    cluster.scan(&stretches, |place, offset, record| {
+        found.extend(candidates.take(&fingerprint(Origin { partition: place.partition, offset }, record)));
+        Ok::<_, Fault>(())
+    })?;
+    Ok(found)
+}
+
+fn fingerprint(origin: Origin, record: &Record) -> Fingerprint {
+    let mut packed = Vec::new();
+    record.pack(&mut packed);
+    (origin, Sha256::digest(packed).into())
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,6 +1,7 @@
 //! How commands get a shard's owner to act: they write to the reroute topic, which it reads.
 //! Only the owner writes a shard's changelog, so no command can race a decision.
 
+use std::ops::Range;
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -14,6 +15,8 @@ const POLL_EVERY: Duration = Duration::from_millis(50);
 const STABLE_LIMIT: Duration = Duration::from_secs(30);
 const MAX_WEIGHT: usize = 4 << 20;
 
+pub type Stretches = Vec<(Place, Range<i64>)>;
+
 /// Writes each request to its shard.
 pub fn send<'a>(
     cluster: &Cluster,
@@ -22,7 +25,14 @@ pub fn send<'a>(
 ) -> Result<(), Fault> {
     let (mut batch, mut buffer) = (Batch::default(), Vec::new());
     for (shard, request) in requests {
-        batch.write(Topic::Reroute, shard, &request.encode(&mut buffer));
+        let record = request.encode(&mut buffer);
+        if !layout.target(Topic::Reroute).fits(&record, true) {
+            return Err(Fault::Refused(format!(
+                "a request is too large, so nothing was sent. Raise max.message.bytes of {}",
+                cluster.names.topic(Topic::Reroute)
+            )));
+        }
+        batch.write(Topic::Reroute, shard, &record);
     }
     Writer::new(cluster, layout, None)?.send(&batch)
 }
@@ -63,7 +73,33 @@ pub fn settled_offsets(cluster: &Cluster, group: &str, places: &[Place]) -> Resu
     Err(cluster.fault(&format!("read the offsets of the group {group}"), "a transaction still holds them"))
 }
 
-/// Moves records between the gate's topics, each once: how far it has read commits with what it wrote.
+/// What `group` has yet to read of each partition of `topic`. The ends are high watermarks, since
+/// committed records can lie behind another writer's open transaction.
+pub fn unread(cluster: &Cluster, group: &str, topic: Topic) -> Result<Stretches, Fault> {
+    let places = topic.partitions(cluster.description(topic)?.partitions);
+    let read = settled_offsets(cluster, group, &places)?;
+    let rest = |(place, held): (Place, Range<i64>)| {
+        let start = read.get(&place).copied().filter(|offset| (held.start..=held.end).contains(offset));
+        (place, start.unwrap_or(held.start)..held.end)
+    };
+    Ok(places.iter().copied().zip(cluster.bounds(&places, Isolation::Uncommitted)?).map(rest).collect())
+}
+
+pub fn ends(stretches: &Stretches) -> Offsets {
+    stretches.iter().map(|(place, stretch)| (*place, stretch.end)).collect()
+}
+
+/// Offsets alone do not tell, since markers and aborted records have them too.
+pub fn count(cluster: &Cluster, stretches: &Stretches) -> Result<u64, Fault> {
+    let mut records = 0;
+    cluster.scan(stretches, |_, _, _| {
+        records += 1;
+        Ok::<_, Fault>(())
+    })?;
+    Ok(records)
+}
+
+/// Moves records between the gate's topics, in transactions that also hold a group's offsets.
 pub struct Mover {
     writer: Writer,
     group: String,
@@ -77,10 +113,15 @@ impl Mover {
         Ok(Self { writer, group, batch: Batch::default() })
     }
 
-    /// `record` takes the place of the one read at `offset` of `from`.
+    /// `record` takes the place of the one read at `offset` of `from`: both commit, or neither.
     pub fn carry(&mut self, (from, offset): (Place, i64), to: Place, record: &Record) -> Result<(), Fault> {
-        self.batch.write(to.topic, to.partition, record);
         self.batch.offsets.insert(from, offset + 1);
+        self.copy(to, record)
+    }
+
+    /// Leaves the group where it is.
+    pub fn copy(&mut self, to: Place, record: &Record) -> Result<(), Fault> {
+        self.batch.write(to.topic, to.partition, record);
         if self.batch.weight() >= MAX_WEIGHT {
             self.writer.commit_for(&self.group, &self.batch)?;
             self.batch.clear();
