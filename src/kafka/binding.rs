@@ -186,7 +186,8 @@ pub fn check_stage(cluster: &Cluster, meta: &Meta, wanted: &Wanted) -> Result<()
         }
         (Stage::Resetting { .. }, _) => format!("is in the middle of a reset. Finish it with {RESET}"),
         (_, Some(_)) => {
-            "has already started, or has finished adopting. To adopt anew, choose another component name".into()
+            "has already started, or has finished adopting. To adopt anew, choose another component name"
+                .into()
         }
     };
     Err(Fault::Refused(format!("the component {} {problem}", cluster.names.component())))

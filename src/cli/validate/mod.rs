@@ -1,0 +1,88 @@
+//! `validate`: finds what would stop the gate, before it runs. It creates, writes and moves nothing.
+
+mod binding;
+mod findings;
+mod sample;
+mod topics;
+
+use super::{Outcome, Output, Settings, component};
+use crate::gate::{Fault, Topic};
+use crate::kafka::{Cluster, Writer};
+use findings::Findings;
+
+const EXAMPLE: &str = "\
+Examples:
+  dedup-gate validate -c gate.toml
+  dedup-gate validate -c gate.toml --offline
+
+Exits with 0 unless it finds an error. Warnings do not stop the gate.";
+
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLE)]
+pub struct Args {
+    /// Check the settings only, without a broker
+    #[arg(long)]
+    pub offline: bool,
+}
+
+pub fn run(args: Args, settings: &Settings, output: &mut Output) -> Outcome {
+    settings.require_complete()?;
+    settings.gate()?;
+    let mut findings = Findings::new(output);
+    findings.ok("settings", "They are complete and consistent");
+    if !args.offline {
+        check_kafka(&component::connect(settings)?, settings, &mut findings)?;
+    }
+    findings.verdict()
+}
+
+/// Each check runs unless it needs what an earlier one found missing.
+fn check_kafka(cluster: &Cluster, settings: &Settings, findings: &mut Findings) -> Outcome {
+    let input = cluster.description(Topic::Input);
+    if let Err(Fault::Kafka(cause)) = &input {
+        findings.error("connection", format!("{cause}. Check kafka.brokers and kafka.properties"));
+        return Ok(());
+    }
+    findings.ok("connection", format!("The brokers at {} answer", settings.kafka.brokers.join(",")));
+    let has_group = check_group(cluster, findings);
+    check_transactions(cluster, findings);
+    let Some(input) = findings.unless_failed("topics", input) else { return Ok(()) };
+    let wanted = component::wanted(settings);
+    let start = has_group.then(|| binding::check(cluster, &wanted, findings)).flatten();
+    let (shards, retention_ms) = (start.as_ref())
+        .map_or((input.partitions, wanted.retention_ms()), |start| (start.shards, start.retention_ms));
+    let layout = topics::check(cluster, shards, retention_ms, findings);
+    if input.readable {
+        sample::check(
+            cluster,
+            settings,
+            &layout,
+            &start.map(|start| start.offsets).unwrap_or_default(),
+            findings,
+        )?;
+    }
+    Ok(())
+}
+
+fn check_group(cluster: &Cluster, findings: &mut Findings) -> bool {
+    let group = cluster.names.group();
+    let Some(members) = findings.unless_failed("rights", cluster.members(&group)) else { return false };
+    findings
+        .ok("rights", format!("The group {group} can be described. Running instances: {}", members.len()));
+    true
+}
+
+/// Under an id of its own, since a running gate's would be fenced.
+fn check_transactions(cluster: &Cluster, findings: &mut Findings) {
+    let prefix = cluster.names.own("");
+    match Writer::new(cluster, &Default::default(), Some(&cluster.names.own("validate"))) {
+        Ok(_) => findings.ok("rights", format!("Transactional ids that start with {prefix} can be used")),
+        Err(fault) => findings.error(
+            "rights",
+            format!(
+                "{fault}. Grant All on transactional ids that start with {prefix}, and check that there are \
+                 as many brokers as their transaction.state.log.replication.factor"
+            ),
+        ),
+    }
+}

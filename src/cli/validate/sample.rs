@@ -1,0 +1,96 @@
+//! A dry run on the newest records of the input.
+
+use super::Findings;
+use crate::cli::component::now_ms;
+use crate::cli::dry_run::advice::Advice;
+use crate::cli::dry_run::summary::{Cause, Summary};
+use crate::cli::dry_run::trial::{Seen, Source, Trial, Verdict};
+use crate::cli::request::counted;
+use crate::cli::{Failure, Outcome, Settings, progress};
+use crate::gate::{Layout, Offsets, Topic};
+use crate::kafka::Cluster;
+use crate::rule::{OnInvalid, Reason};
+
+const CHECK: &str = "input";
+/// Shared evenly among the partitions.
+const SAMPLE_OFFSETS: i64 = 10_000;
+
+/// The gate is done with what lies before `decided`.
+pub fn check(
+    cluster: &Cluster,
+    settings: &Settings,
+    layout: &Layout,
+    decided: &Offsets,
+    findings: &mut Findings,
+) -> Outcome {
+    let mut first_ahead = None;
+    let sampled = decide(cluster, settings, layout, |verdict| {
+        if let (Source::Topic { partition, offset }, Err(_)) = (verdict.source, verdict.id)
+            && Some(&offset) >= decided.get(&Topic::Input.at(partition))
+        {
+            first_ahead.get_or_insert(verdict.source);
+        }
+        Ok(())
+    });
+    match sampled {
+        Ok(summary) => report(&summary, first_ahead, findings),
+        Err(Failure::Failed(error)) => findings.error(CHECK, format!("{error:#}")),
+        Err(failure) => return Err(failure),
+    }
+    Ok(())
+}
+
+fn decide(
+    cluster: &Cluster,
+    settings: &Settings,
+    layout: &Layout,
+    mut judge: impl FnMut(&Verdict) -> Outcome,
+) -> Outcome<Summary> {
+    let mut stretches = cluster.whole(Topic::Input)?;
+    let share = (SAMPLE_OFFSETS / stretches.len().max(1) as i64).max(10);
+    stretches.iter_mut().for_each(|(_, held)| held.start = held.start.max(held.end - share));
+    let (mut trial, bar) = (Trial::new(settings)?, progress::over("Sampling", &stretches));
+    cluster.scan(&stretches, |place, offset, record| {
+        bar.inc(1);
+        let source = Source::Topic { partition: place.partition, offset };
+        let seen = Seen { source, record: *record, partition: Some(place.partition), shows_key: true };
+        if let Some(invalid) =
+            layout.output_refuses(record, now_ms(), true).or_else(|| trial.add(&seen).err())
+        {
+            trial.add_invalid(source, invalid);
+        }
+        if trial.is_full() { trial.decide(&mut judge) } else { Ok(()) }
+    })?;
+    trial.decide(&mut judge)?;
+    Ok(trial.finish(Some(stretches.len() as u32)))
+}
+
+fn report(summary: &Summary, first_invalid_ahead: Option<Source>, findings: &mut Findings) {
+    let (records, invalid) = (summary.records(), summary.reasons[Reason::Invalid as usize]);
+    if records == 0 {
+        return findings.warning(
+            CHECK,
+            "It is empty, so the rule is untried. Try it on a file with `dedup-gate dry-run FILE`",
+        );
+    }
+    let sampled = counted(records, "record");
+    if invalid == records {
+        findings.error(CHECK, format!("Of the last {sampled}, none is valid. Make the rule fit them"));
+    } else {
+        let reasons = Reason::ALL.into_iter().zip(summary.reasons).filter(|&(_, count)| count > 0);
+        let counts = Vec::from_iter(reasons.map(|(reason, count)| format!("{count} {}", reason.name())));
+        findings.ok(CHECK, format!("The last {sampled}, from empty state: {}", counts.join(", ")));
+    }
+    for (code, Cause { records, first, message }) in &summary.invalid {
+        let way_on = "Fix the producer, the rule or the output topic; `dedup-gate dry-run` lists the records";
+        findings.warning(CHECK, format!("{records} {code}, first at {first}: {message}. {way_on}"));
+    }
+    if let (OnInvalid::Stop, Some(first)) = (summary.on_invalid, first_invalid_ahead) {
+        let way_on = "Fix the rule, or set rule.on_invalid to dead-letter";
+        findings
+            .error(CHECK, format!("With rule.on_invalid = stop, the gate would stop at {first}. {way_on}"));
+    }
+    for Advice { finding, example, remedy } in &summary.advice {
+        findings.warning(CHECK, format!("{finding} For example, {example}. {remedy}"));
+    }
+}

@@ -1,0 +1,50 @@
+//! Whether each topic is safe and may be used, or could be created.
+
+use super::Findings;
+use crate::gate::{Layout, Topic};
+use crate::kafka::{Cluster, Creation, Description, topics};
+
+const CHECK: &str = "topics";
+
+/// Returns what the topics that passed accept.
+pub fn check(cluster: &Cluster, shards: u32, retention_ms: i64, findings: &mut Findings) -> Layout {
+    let mut layout = Layout::default();
+    for topic in cluster.names.in_use() {
+        let name = cluster.names.topic(topic);
+        let Some(mut found) = findings.unless_failed("rights", cluster.describe(&[topic])) else { continue };
+        let Some(description) = found.remove(0) else {
+            let trial = topics::create(cluster, &[topic], shards, retention_ms, Creation::Trial);
+            if findings.unless_failed(CHECK, trial).is_some() {
+                findings.ok(CHECK, format!("{name} is missing, and the gate can create it"));
+            }
+            continue;
+        };
+        let lacking = lacking_rights(topic, &description);
+        for right in &lacking {
+            findings.error("rights", format!("{name} cannot be used. Grant {right} on it"));
+        }
+        let checked = topics::check(cluster, &[topic], shards, retention_ms);
+        let Some(targets) = findings.unless_failed(CHECK, checked) else { continue };
+        layout.targets[topic as usize] = targets[topic as usize];
+        if lacking.is_empty() {
+            let Description { partitions, replicas, .. } = description;
+            findings
+                .ok(CHECK, format!("{name} is fit for use. Partitions: {partitions}, replicas: {replicas}"));
+        }
+    }
+    if layout.target(Topic::Output).restamps {
+        let name = cluster.names.topic(Topic::Output);
+        findings.warning(
+            CHECK,
+            format!("Records lose their timestamps in {name}. Give it message.timestamp.type=CreateTime"),
+        );
+    }
+    layout
+}
+
+fn lacking_rights(topic: Topic, description: &Description) -> Vec<&'static str> {
+    let reads = !matches!(topic, Topic::Output | Topic::Incident);
+    let lacks =
+        [("Read", reads && !description.readable), ("Write", topic != Topic::Input && !description.writable)];
+    lacks.into_iter().filter_map(|(right, lacks)| lacks.then_some(right)).collect()
+}
