@@ -7,6 +7,7 @@ mod support;
 
 mod dry_run;
 mod harness;
+mod operations;
 mod security;
 mod stub;
 mod watching;
