@@ -7,7 +7,7 @@ mod topics;
 
 use super::{Outcome, Output, Settings, component};
 use crate::gate::{Fault, Topic};
-use crate::kafka::{Cluster, Writer};
+use crate::kafka::{Cluster, Writer, requests};
 use findings::Findings;
 
 const EXAMPLE: &str = "\
@@ -66,9 +66,8 @@ fn check_kafka(cluster: &Cluster, settings: &Settings, findings: &mut Findings) 
 
 fn check_group(cluster: &Cluster, findings: &mut Findings) -> bool {
     let group = cluster.names.group();
-    let Some(members) = findings.unless_failed("rights", cluster.members(&group)) else { return false };
-    findings
-        .ok("rights", format!("The group {group} can be described. Running instances: {}", members.len()));
+    let Some(members) = findings.unless_failed("rights", requests::instances(cluster)) else { return false };
+    findings.ok("rights", format!("The group {group} can be described. Running instances: {members}"));
     true
 }
 

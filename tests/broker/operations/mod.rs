@@ -12,7 +12,7 @@ use std::ops::Range;
 
 use serde_json::Value;
 
-use crate::support::{Event, Finished, Instance, Pipeline, Process, eventually};
+use crate::support::{Event, Finished, Gate, Instance, Pipeline, Process, eventually};
 
 /// The first version of each.
 fn orders(ids: Range<u32>) -> Vec<Event> {
@@ -47,7 +47,7 @@ fn run_gate(pipeline: &Pipeline, instance: &Instance) {
 }
 
 /// Two instances that own one shard or more each.
-fn two_gates(instance: impl Fn() -> Instance) -> [crate::support::Gate; 2] {
+fn two_gates(instance: impl Fn() -> Instance) -> [Gate; 2] {
     let gates = [instance().spawn(), instance().spawn()];
     eventually("both gates to own shards", || {
         gates.iter().all(|gate| gate.is_ready() && gate.metrics().shards("active") > 0)

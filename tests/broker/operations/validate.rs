@@ -1,7 +1,10 @@
 //! `validate` says what `run` would meet, and changes nothing.
 
 use super::{assert_says, orders, run, run_gate};
-use crate::support::{Cluster, Event, Instance, Keying, Pipeline, Process, Record, eventually, gate_command};
+use crate::security::secured::administer;
+use crate::support::{
+    Cluster, Event, Instance, Keying, Pipeline, Process, Record, eventually, free_port, gate_command,
+};
 
 /// Asserts the exit code, and that the findings other than `ok` are these, as a status and some words each.
 #[track_caller]
@@ -14,11 +17,18 @@ fn assert_finds(instance: &Instance, code: i32, expected: &[(&str, &str)]) {
     assert!(matches && findings.len() == expected.len(), "expected {expected:?}, found {findings:#?}");
 }
 
+#[track_caller]
+fn assert_created_nothing(pipeline: &Pipeline) {
+    let is_ours = |topic: &&String| **topic == pipeline.output || topic.starts_with(&pipeline.own(""));
+    assert_eq!(pipeline.cluster.topics().iter().find(is_ours), None);
+    assert!(pipeline.committed().iter().all(|&offset| offset == 0));
+}
+
 #[test]
 fn offline_it_needs_all_settings_and_no_broker() {
     let validate =
         |flags: &str| Process::run(gate_command().args(["validate", "--offline"]).args(flags.split(' ')));
-    let complete = format!("-b 127.0.0.1:{} --component c --input a --output b", crate::support::free_port());
+    let complete = format!("-b 127.0.0.1:{} --component c --input a --output b", free_port());
     assert_says(&validate(&complete).assert(0, &[]), &["ok", "settings"]);
     validate("--component c").assert(2, &["kafka.brokers", "input.topic", "output.topic"]);
     validate(&format!("{complete} --set rule.id=data:order")).assert(2, &["rule.id"]);
@@ -32,9 +42,7 @@ fn it_creates_nothing_and_leaves_a_running_gate_alone() {
     pipeline.send(orders(0..10), Keying::Subject);
     let text = pipeline.run(&["validate"]).assert(0, &[]);
     assert_says(&text, &["It is new", "the gate can create it", "10 NoPreviousData"]);
-    let is_ours = |topic: &String| *topic == pipeline.output || topic.starts_with(&pipeline.own(""));
-    assert!(!pipeline.cluster.topics().iter().any(is_ours));
-    assert_eq!(pipeline.committed(), [0, 0]);
+    assert_created_nothing(&pipeline);
 
     let gate = instance.start();
     assert_finds(&instance, 0, &[]);
@@ -87,12 +95,16 @@ fn it_tries_the_rule_on_the_input() {
 }
 
 #[test]
-fn it_names_each_missing_right() {
+fn on_a_new_cluster_it_passes_and_then_names_each_missing_right() {
     let cluster = Cluster::with(&[
         "authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer",
         "allow.everyone.if.no.acl.found=true",
+        "auto.create.topics.enable=true",
     ]);
     let pipeline = Pipeline::new(&cluster, 1);
+    pipeline.run(&["validate"]).assert(0, &[]);
+    assert_created_nothing(&pipeline);
+
     // A resource with any ACL allows nothing else, and this right alone is of no use.
     let acl = format!(
         "--add --allow-principal User:ANONYMOUS --operation Describe --topic {} --topic {} --transactional-id {}",
@@ -101,7 +113,7 @@ fn it_names_each_missing_right() {
         pipeline.own("validate")
     );
     cluster.create_topic(&pipeline.output, 1, &[]);
-    cluster.tool("org.apache.kafka.tools.AclCommand", &Vec::from_iter(acl.split(' '))).assert(0, &[]);
+    administer(&cluster, "AclCommand", &Vec::from_iter(acl.split(' ')));
     let expected = [
         "Grant All on transactional ids".into(),
         format!("{} cannot be used. Grant Read", pipeline.input),

@@ -1,6 +1,6 @@
 //! Logging in to Kafka, the least rights, and secrets.
 
-mod secured;
+pub mod secured;
 
 use base64::Engine;
 use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD};

@@ -86,7 +86,7 @@ fn grant_documented_rights(cluster: &Cluster) {
 }
 
 /// Kafka 4 moved its tools to another package, one by one.
-fn administer(cluster: &Cluster, tool: &str, flags: &[&str]) {
+pub fn administer(cluster: &Cluster, tool: &str, flags: &[&str]) {
     let mut runs = ["org.apache.kafka.tools", "kafka.admin"]
         .into_iter()
         .map(|package| cluster.tool(&format!("{package}.{tool}"), flags));
