@@ -51,7 +51,7 @@ pub fn run(args: Args, settings: &Settings, output: &mut Output) -> Outcome {
         )));
     }
     let (cluster, before) = find(settings)?;
-    await_stop(&cluster, settings.connection()?.session_timeout())?;
+    await_stop(&cluster, settings.connection()?.session_timeout() + Duration::from_secs(2))?;
     let was_cleared = before.as_ref().is_some_and(|before| before.stage == Stage::Cleared);
     let meta = match args.keep_state {
         true => keeping_state(&cluster, before)?,

@@ -32,7 +32,7 @@ fn a_changed_rule_decides_the_whole_input_again() {
 /// One id's versions 1 to 4 are in the input. The first two are forwarded, and the rest wait in the
 /// reroute topic for an instance that is dead. Returns them, with no gate running.
 fn with_rerouted_events(pipeline: &Pipeline) -> Vec<Event> {
-    let mut gates = two_gates(|| pipeline.instance().impatient().property("session.timeout.ms=4000"));
+    let mut gates = two_gates(|| pipeline.instance().impatient().property("session.timeout.ms=7000"));
     let events = Vec::from_iter((1..=4).map(|version| Event::new(1, version, version)));
     let home = gates.iter().position(|gate| gate.get("/ids/order-00000001").unwrap().status == 404).unwrap();
     let send = |events: &[Event]| {
