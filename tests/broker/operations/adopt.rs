@@ -7,7 +7,9 @@ use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
 use serde_json::{Value, json};
 
 use super::{object, orders, run, run_gate, serials};
-use crate::support::{Cluster, Event, Instance, Isolation, Keying, Model, Pipeline, Workload, wait_for};
+use crate::support::{
+    Cluster, Event, Instance, Isolation, Keying, Model, Pipeline, Process, Workload, wait_for,
+};
 
 /// The consumer that the gate is put in front of.
 struct Billing(BaseConsumer);
@@ -104,6 +106,26 @@ fn retention_and_new_partitions_between_rounds_lose_nothing() {
     assert_eq!(report, json!({ "group": group(&pipeline), "offsets": [8, 0], "finished": true }));
     run_gate(&pipeline, &instance);
     assert_eq!(serials(&pipeline.forwarded_events()), serials(&[events[8], events[9], unseen]));
+}
+
+#[test]
+fn a_partition_added_during_a_round_is_not_learned() {
+    let pipeline = Pipeline::new(Cluster::shared(), 1);
+    // The round cannot end while this transaction is open.
+    let open = pipeline.cluster.writer(&[("transactional.id", &pipeline.own("producer"))]);
+    open.send_all(&pipeline.input, [Event::new(1, 1000, 1).record()]);
+    stand_at(&pipeline, &pipeline.input, &[1]);
+    let instance = pipeline.instance().property("topic.metadata.refresh.interval.ms=500");
+    let mut round = Process::spawn(&instance.command(&["adopt", "--group", &group(&pipeline)]));
+    round.wait_for_log("Ready");
+    pipeline.cluster.grow_topic(&pipeline.input, 2);
+    let unseen = Event::new(2, 1000, 1);
+    pipeline.send_records([unseen.record().in_partition(1)]);
+    round.wait_for_log("Owning input partitions [0, 1]");
+    open.commit();
+    round.wait().assert(0, &[]);
+    run_gate(&pipeline, &instance);
+    assert_eq!(pipeline.forwarded_events(), [unseen]);
 }
 
 #[test]
