@@ -11,7 +11,7 @@ use std::{fs, io};
 
 use rocksdb::{
     BlockBasedIndexType, BlockBasedOptions, BottommostLevelCompaction, Cache, CompactOptions,
-    CompactionDecision, DB, DBCompactionStyle, DBCompressionType, Direction, ErrorKind,
+    CompactionDecision, DB, DBCompactionStyle, DBCompressionType, DataBlockIndexType, Direction, ErrorKind,
     IngestExternalFileOptions, IteratorMode, LogLevel, Options, SstFileWriter, UniversalCompactOptions,
     WriteBatch, WriteOptions, properties,
 };
@@ -176,6 +176,7 @@ impl Disk {
 fn options(cache: &Cache, now_ms: Arc<AtomicI64>) -> Options {
     let mut table = BlockBasedOptions::default();
     table.set_bloom_filter(10.0, false);
+    table.set_data_block_index_type(DataBlockIndexType::BinaryAndHash);
     // Filters and indexes live in the cache, in small parts, so that memory is bounded at any size.
     table.set_block_cache(cache);
     table.set_cache_index_and_filter_blocks(true);

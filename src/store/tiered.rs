@@ -55,9 +55,12 @@ impl Budget {
     /// an id in two bytes, and a generation in fifty.
     fn split(self, ids_on_disk: u64) -> (usize, usize) {
         let generation_bytes = Generation::BUCKET_BYTES << self.bucket_bits;
-        let wanted = self.shared_bytes / 32 + ids_on_disk * CACHE_BYTES_PER_ID;
-        let generations = (self.shared_bytes.saturating_sub(wanted) / generation_bytes).max(2);
-        (generations as usize, self.shared_bytes.saturating_sub(generations * generation_bytes) as usize)
+        // A state that has outgrown memory is compacted all the time, which takes room too.
+        let has_outgrown = ids_on_disk * Generation::BUCKET_BYTES > self.shared_bytes;
+        let shared_bytes = if has_outgrown { self.shared_bytes / 7 * 6 } else { self.shared_bytes };
+        let wanted = shared_bytes / 32 + ids_on_disk * CACHE_BYTES_PER_ID;
+        let generations = (shared_bytes.saturating_sub(wanted) / generation_bytes).max(2);
+        (generations as usize, shared_bytes.saturating_sub(generations * generation_bytes) as usize)
     }
 }
 
