@@ -101,7 +101,8 @@ fn operate(pipeline: &Pipeline, instance: &Instance) {
     };
     let subject = Event::new(1, 10, 1).subject();
     let mut gate = instance.start();
-    let commands: [&[&str]; 6] = [
+    let commands: [&[&str]; 7] = [
+        &["validate"],
         &["dry-run"],
         &["inspect", &subject],
         &["forget", &subject],
