@@ -54,9 +54,10 @@ pub fn run(Args { group }: Args, settings: &Settings, output: &mut Output) -> Ou
     }
 
     // Members first: a group that stops after that look has then also moved its offsets, or will not.
-    let finished = cluster.members(&group)?.is_empty() && input_offsets(&cluster, &group)?.1 == consumed;
+    let finished = cluster.members(&group)?.is_empty()
+        && input_offsets(&cluster, &group)?.1 == consumed
+        && point_at_output(&cluster, &group)?;
     let next = if finished {
-        point_at_output(&cluster, &group)?;
         Meta { stage: Stage::Running, ..meta }.replace(&cluster)?;
         format!(
             "The group {shown} now stands at the end of {output_topic}. Start the gate, and the consumer on {output_topic}."
@@ -93,14 +94,18 @@ fn check_nothing_waits(cluster: &Cluster) -> Outcome {
     }
 }
 
-/// Refuses to skip records of an output that the group reads already.
-fn point_at_output(cluster: &Cluster, group: &str) -> Outcome {
+/// Refuses to skip records of an output that the group reads already. Returns false when the group has
+/// members after all: those that use the newer group protocol are not listed.
+fn point_at_output(cluster: &Cluster, group: &str) -> Outcome<bool> {
     let output = cluster.whole(Topic::Output)?;
     let read = settled_offsets(cluster, group, &Vec::from_iter(output.iter().map(|(place, _)| *place)))?;
     let skipped =
         output.iter().filter_map(|(place, held)| Some((*place, held.start.max(*read.get(place)?)..held.end)));
     match count(cluster, &skipped.collect())? {
-        0 => Ok(cluster.commit(group, &ends(&output))?),
+        0 => match cluster.commit(group, &ends(&output)) {
+            Err(Fault::Rebalanced) => Ok(false),
+            outcome => Ok(outcome.map(|()| true)?),
+        },
         skipped => Err(anyhow!(
             "the group also reads {}, and would skip records there ({skipped}). \
              Let it read them, or delete its offsets for that topic, then adopt again",

@@ -15,7 +15,7 @@ use crate::event::Record;
 use crate::gate::reroute::{Kind, Request};
 use crate::gate::{Fault, Isolation, Layout, Offsets, Origin, Place, Topic};
 use crate::kafka::meta::{Meta, Stage};
-use crate::kafka::requests::{Mover, Stretches, ends, instances, settled_offsets, unread};
+use crate::kafka::requests::{Mover, Stretches, ends, settled_offsets, unread};
 use crate::kafka::{Cluster, Names, binding, topics};
 
 const EXAMPLE: &str = "\
@@ -98,7 +98,7 @@ fn await_stop(cluster: &Cluster, patience: Duration) -> Outcome {
     let (bar, started) =
         (progress::records("Waiting for the gate to leave its group, members:", None), Instant::now());
     loop {
-        match instances(cluster)? {
+        match cluster.members(&cluster.names.group())?.len() {
             0 => return Ok(()),
             members if started.elapsed() < patience => bar.set_position(members as u64),
             members => {

@@ -256,12 +256,15 @@ impl Cluster {
         }
     }
 
-    /// The broker refuses this while the group has members.
+    /// Fails with [`Fault::Rebalanced`] while the group has members.
     pub fn commit(&self, group: &str, offsets: &Offsets) -> Result<(), Fault> {
         let committed = self
             .asker(Some(group), Isolation::Uncommitted)?
             .commit(&self.names.offset_list(offsets)?, CommitMode::Sync);
-        committed.map_err(|error| self.failed(&format!("set the offsets of the group {group}"), error))
+        committed.map_err(|error| match error.rdkafka_error_code() {
+            Some(RDKafkaErrorCode::UnknownMemberId) => Fault::Rebalanced,
+            _ => self.failed(&format!("set the offsets of the group {group}"), error),
+        })
     }
 
     /// The client id of each member. It asks every broker, since librdkafka's request to the group's

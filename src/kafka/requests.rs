@@ -52,23 +52,13 @@ pub fn await_gate(cluster: &Cluster, shards: u32, mut waiting: impl FnMut(u64)) 
                 .sum()
             {
                 0 => break,
-                _ if instances(cluster)? == 0 => return Ok(false),
+                _ if cluster.members(&group)?.is_empty() => return Ok(false),
                 remaining => waiting(remaining),
             }
             thread::sleep(POLL_EVERY);
         }
     }
     Ok(true)
-}
-
-/// How many instances are in the gate's group. On a new cluster, the first question about any group
-/// only makes the brokers create their offsets topic, and times out.
-pub fn instances(cluster: &Cluster) -> Result<usize, Fault> {
-    let ask = || cluster.members(&cluster.names.group()).map(|members| members.len());
-    match ask() {
-        Err(Fault::Kafka(_)) => ask(),
-        answer => answer,
-    }
 }
 
 /// A group's offsets, once no open transaction holds any of them.

@@ -7,7 +7,7 @@ mod topics;
 
 use super::{Outcome, Output, Settings, component};
 use crate::gate::{Fault, Topic};
-use crate::kafka::{Cluster, Writer, requests};
+use crate::kafka::{Cluster, Writer};
 use findings::Findings;
 
 const EXAMPLE: &str = "\
@@ -44,9 +44,9 @@ fn check_kafka(cluster: &Cluster, settings: &Settings, findings: &mut Findings) 
         return Ok(());
     }
     findings.ok("connection", format!("The brokers at {} answer", settings.kafka.brokers.join(",")));
-    let has_group = check_group(cluster, findings);
     check_transactions(cluster, findings);
     let Some(input) = findings.unless_failed("topics", input) else { return Ok(()) };
+    let has_group = check_group(cluster, findings);
     let wanted = component::wanted(settings);
     let start = has_group.then(|| binding::check(cluster, &wanted, findings)).flatten();
     let (shards, retention_ms) = (start.as_ref())
@@ -64,11 +64,18 @@ fn check_kafka(cluster: &Cluster, settings: &Settings, findings: &mut Findings) 
     Ok(())
 }
 
+/// It asks for offsets, since a list of groups silently leaves out those that may not be described.
 fn check_group(cluster: &Cluster, findings: &mut Findings) -> bool {
     let group = cluster.names.group();
-    let Some(members) = findings.unless_failed("rights", requests::instances(cluster)) else { return false };
-    findings.ok("rights", format!("The group {group} can be described. Running instances: {members}"));
-    true
+    let offsets = cluster.committed(&group, &[Topic::Input.at(0)]);
+    match &offsets {
+        Ok(_) => findings.ok("rights", format!("The group {group} can be described")),
+        Err(fault) => {
+            let prefix = cluster.names.own("");
+            findings.error("rights", format!("{fault}. Grant All on groups that start with {prefix}"));
+        }
+    }
+    offsets.is_ok()
 }
 
 /// Under an id of its own, since a running gate's would be fenced.

@@ -17,10 +17,14 @@ struct Billing(BaseConsumer);
 impl Billing {
     /// Only `adopt` can give it offsets in the output: without any, it fails.
     fn join(pipeline: &Pipeline, topic: &str) -> Self {
+        Self::speaking("classic", pipeline, topic)
+    }
+
+    fn speaking(protocol: &str, pipeline: &Pipeline, topic: &str) -> Self {
         let mut config = pipeline.cluster.consumer_config(Isolation::Committed);
         let without_offsets = if topic == pipeline.input { "earliest" } else { "error" };
         config.set("group.id", group(pipeline)).set("auto.offset.reset", without_offsets);
-        let consumer: BaseConsumer = config.create().unwrap();
+        let consumer: BaseConsumer = config.set("group.protocol", protocol).create().unwrap();
         consumer.subscribe(&[topic]).unwrap();
         Self(consumer)
     }
@@ -106,6 +110,19 @@ fn retention_and_new_partitions_between_rounds_lose_nothing() {
     assert_eq!(report, json!({ "group": group(&pipeline), "offsets": [8, 0], "finished": true }));
     run_gate(&pipeline, &instance);
     assert_eq!(serials(&pipeline.forwarded_events()), serials(&[events[8], events[9], unseen]));
+}
+
+#[test]
+fn a_consumer_on_the_newer_group_protocol_counts_as_running() {
+    // Kafka 3.9 offers that protocol only when it is asked to.
+    let cluster = Cluster::with(&["group.coordinator.rebalance.protocols=classic,consumer"]);
+    let pipeline = Pipeline::new(&cluster, 1);
+    pipeline.send(orders(0..2), Keying::Subject);
+    let billing = Billing::speaking("consumer", &pipeline, &pipeline.input);
+    billing.process(1);
+    assert_eq!(adopt(&pipeline, &pipeline.instance())["finished"], false);
+    drop(billing);
+    assert_eq!(adopt(&pipeline, &pipeline.instance())["finished"], true);
 }
 
 #[test]

@@ -114,7 +114,10 @@ fn on_a_new_cluster_it_passes_and_then_names_each_missing_right() {
     );
     cluster.create_topic(&pipeline.output, 1, &[]);
     administer(&cluster, "AclCommand", &Vec::from_iter(acl.split(' ')));
+    let acl = format!("--add --deny-principal User:ANONYMOUS --group {}", pipeline.own("run"));
+    administer(&cluster, "AclCommand", &Vec::from_iter(acl.split(' ')));
     let expected = [
+        "Grant All on groups".into(),
         "Grant All on transactional ids".into(),
         format!("{} cannot be used. Grant Read", pipeline.input),
         format!("{} cannot be used. Grant Write", pipeline.output),
