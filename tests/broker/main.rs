@@ -5,9 +5,19 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod any_keying;
 mod dry_run;
+mod flaws;
 mod harness;
+mod local_state;
+mod nothing_vanishes;
+mod once;
 mod operations;
+mod order;
+mod quiet;
+mod refusals;
+mod reset;
 mod security;
 mod stub;
+mod unchanged;
 mod watching;

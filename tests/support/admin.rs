@@ -8,8 +8,9 @@ use rdkafka::admin::{
 };
 use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
 use rdkafka::error::RDKafkaErrorCode;
-use rdkafka::{Offset, TopicPartitionList};
+use rdkafka::{ClientConfig, Offset, TopicPartitionList};
 
+use super::reader::consumer_config;
 use super::{Cluster, Isolation, eventually, wait_for};
 
 const TIMEOUT: Duration = Duration::from_secs(5);
@@ -66,7 +67,7 @@ impl Cluster {
 
     /// The index of the node that leads each partition, if any does.
     pub fn leaders(&self, topic: &str) -> Vec<Option<usize>> {
-        let Ok(metadata) = self.admin.inner().fetch_metadata(Some(topic), TIMEOUT) else { return Vec::new() };
+        let Ok(metadata) = self.asker.0.fetch_metadata(Some(topic), TIMEOUT) else { return Vec::new() };
         let partitions = metadata.topics().iter().flat_map(|topic| topic.partitions());
         partitions.map(|partition| usize::try_from(partition.leader() - 1).ok()).collect()
     }
@@ -114,17 +115,15 @@ impl Cluster {
 
     /// Each partition's high watermark.
     pub fn ends(&self, topic: &str) -> Vec<i64> {
-        let offsets = self.offsets("lab", Isolation::Uncommitted);
-        wait_for(&format!("the end of {topic}"), || offsets.ends(topic, self.partitions(topic)?))
+        wait_for(&format!("the end of {topic}"), || self.asker.ends(topic, self.partitions(topic)?))
     }
 
     pub fn starts(&self, topic: &str) -> Vec<i64> {
-        let offsets = self.offsets("lab", Isolation::Uncommitted);
-        wait_for(&format!("the start of {topic}"), || offsets.starts(topic, self.partitions(topic)?))
+        wait_for(&format!("the start of {topic}"), || self.asker.starts(topic, self.partitions(topic)?))
     }
 
     pub fn offsets(&self, group: &str, isolation: Isolation) -> Offsets {
-        Offsets(self.consumer_config(isolation).set("group.id", group).create().expect("a consumer"))
+        Offsets::new(consumer_config(self.brokers(), isolation).set("group.id", group))
     }
 
     fn wait_for_partitions(&self, topic: &str, partitions: usize) {
@@ -137,6 +136,10 @@ impl Cluster {
 pub struct Offsets(BaseConsumer);
 
 impl Offsets {
+    pub(super) fn new(config: &ClientConfig) -> Self {
+        Self(config.create().expect("a consumer"))
+    }
+
     /// High watermarks, or last stable offsets under [`Isolation::Committed`].
     pub fn ends(&self, topic: &str, partitions: usize) -> Option<Vec<i64>> {
         self.list(topic, partitions, Offset::End)

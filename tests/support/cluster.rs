@@ -11,17 +11,17 @@ use rdkafka::admin::AdminClient;
 use rdkafka::client::DefaultClientContext;
 use rdkafka::config::RDKafkaLogLevel;
 
-use super::{Finished, Process, Proxy, eventually, free_port, scratch_dir};
+use super::reader::consumer_config;
+use super::{Finished, Isolation, Offsets, Process, Proxy, eventually, free_port, scratch_dir};
 
 /// Starts fast, at the cost of peak speed.
 const QUICK_JVM: &str = "-Xmx768m -XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:-UsePerfData";
 
 /// Lets a test see a dead member or an abandoned transaction in seconds.
-const IMPATIENT: [&str; 7] = [
+const IMPATIENT: [&str; 6] = [
     "group.min.session.timeout.ms=500",
     "transaction.abort.timed.out.transaction.cleanup.interval.ms=250",
     "broker.heartbeat.interval.ms=250",
-    "broker.session.timeout.ms=3000",
     "log.cleaner.dedupe.buffer.size=16777216",
     "log.index.size.max.bytes=1048576",
     "log.segment.delete.delay.ms=100",
@@ -52,6 +52,7 @@ pub struct Cluster {
     brokers: String,
     gate_brokers: String,
     proxy: Proxy,
+    pub(super) asker: Offsets,
     pub(super) admin: AdminClient<DefaultClientContext>,
 }
 
@@ -79,6 +80,10 @@ impl Cluster {
         Self::start(ClusterOptions { properties, ..ClusterOptions::default() })
     }
 
+    pub fn proxied() -> Self {
+        Self::start(ClusterOptions { proxied: true, ..ClusterOptions::default() })
+    }
+
     pub fn start(options: ClusterOptions) -> Self {
         let root = options.dir.clone().unwrap_or_else(|| scratch_dir("kafka"));
         let ports: Vec<_> = (0..options.nodes).map(|_| free_port()).collect();
@@ -98,7 +103,8 @@ impl Cluster {
         nodes.iter().for_each(Node::wait_until_listening);
         let brokers = addresses(&ports);
         let admin = client_config(&brokers).create().expect("an admin client");
-        let cluster = Self { nodes, brokers, gate_brokers: addresses(&gate_ports), proxy, admin };
+        let asker = Offsets::new(consumer_config(&brokers, Isolation::Uncommitted).set("group.id", "lab"));
+        let cluster = Self { nodes, asker, brokers, gate_brokers: addresses(&gate_ports), proxy, admin };
         cluster.wait_until_up();
         cluster
     }
@@ -151,7 +157,7 @@ impl Cluster {
         eventually("every broker to register", || self.is_up());
     }
 
-    /// Runs one of Kafka's tools against this cluster, such as `kafka.admin.ConfigCommand`.
+    /// Runs one of Kafka's tools against this cluster, such as `org.apache.kafka.tools.TopicCommand`.
     pub fn tool(&self, class: &str, arguments: &[&str]) -> Finished {
         Process::run(kafka_script("tool").args([class, "--bootstrap-server", &self.brokers]).args(arguments))
     }
@@ -175,11 +181,12 @@ fn addresses(ports: &[u16]) -> String {
     ports.iter().map(|port| format!("127.0.0.1:{port}")).collect::<Vec<_>>().join(",")
 }
 
-fn client_config(brokers: &str) -> ClientConfig {
+pub(super) fn client_config(brokers: &str) -> ClientConfig {
     let mut config = ClientConfig::new();
     config
         .set("bootstrap.servers", brokers)
         .set("message.max.bytes", "50000000")
+        .set("enable.sparse.connections", "false")
         .set("retry.backoff.ms", "10")
         .set("reconnect.backoff.ms", "20")
         .set("reconnect.backoff.max.ms", "300")
@@ -211,7 +218,10 @@ fn properties(
     if nodes > 1 {
         let replicated = ["default", "offsets.topic", "transaction.state.log"];
         all.extend(replicated.map(|topics| format!("{topics}.replication.factor={nodes}")));
-        all.extend(["min.insync.replicas=2", "transaction.state.log.min.isr=2"].map(String::from));
+        all.extend(
+            ["min.insync.replicas=2", "transaction.state.log.min.isr=2", "broker.session.timeout.ms=3000"]
+                .map(String::from),
+        );
     }
     if !options.full_speed {
         all.extend(IMPATIENT.map(String::from));

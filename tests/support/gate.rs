@@ -74,9 +74,12 @@ impl Instance {
 
     /// Shortens the timeouts, so that the group gets over this instance's death in seconds.
     pub fn impatient(self) -> Self {
-        self.property("session.timeout.ms=2500")
-            .property("heartbeat.interval.ms=200")
-            .property("transaction.timeout.ms=5000")
+        self.attentive().property("session.timeout.ms=2500").property("transaction.timeout.ms=5000")
+    }
+
+    /// Notices a rebalance at once, but is as slow as ever to be given up.
+    pub fn attentive(self) -> Self {
+        self.property("heartbeat.interval.ms=200")
     }
 
     pub fn lose_disk(&self) {
@@ -142,6 +145,24 @@ impl Gate {
     pub fn stop_cleanly(&mut self) {
         self.stop().assert(0, &[]);
     }
+}
+
+/// Starts the instances, and waits until they share `shards` evenly.
+#[track_caller]
+pub fn start_group(instances: &[Instance], shards: u64) -> Vec<Gate> {
+    let mut gates: Vec<_> = instances.iter().map(Instance::spawn).collect();
+    wait_until_balanced(&mut gates, shards);
+    gates
+}
+
+#[track_caller]
+pub fn wait_until_balanced(gates: &mut [Gate], shards: u64) {
+    let fair = shards / gates.len() as u64..=shards.div_ceil(gates.len() as u64);
+    eventually("the group to share its shards", || {
+        gates.iter_mut().for_each(Gate::wait_until_ready);
+        let owned: Vec<_> = gates.iter().map(|gate| gate.metrics().shards("active")).collect();
+        owned.iter().sum::<u64>() == shards && owned.iter().all(|count| fair.contains(count))
+    });
 }
 
 impl Deref for Gate {

@@ -29,6 +29,7 @@ mod scratch;
 mod shape;
 mod traffic;
 mod wait;
+mod wire;
 mod workload;
 mod writer;
 
@@ -36,7 +37,7 @@ pub use admin::Offsets;
 pub use checker::{Evidence, Seen, Verdict};
 pub use cluster::{Cluster, ClusterOptions, kafka_script};
 pub use event::Event;
-pub use gate::{Gate, Instance, gate_command, use_gate_binary};
+pub use gate::{Gate, Instance, gate_command, start_group, use_gate_binary, wait_until_balanced};
 pub use http::{Metrics, Reply, http_client, http_get};
 pub use model::{Model, Reason};
 pub use pipeline::Pipeline;

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::{
     Cluster, Event, Evidence, Finished, Instance, Isolation, Keying, Offsets, PATIENCE, Process, Record,
-    Seen, Shape, Verdict, unique, wait_for, within,
+    Seen, Shape, Verdict, Workload, unique, wait_for, within,
 };
 
 #[derive(Clone)]
@@ -18,8 +18,12 @@ pub struct Pipeline<'a> {
 impl<'a> Pipeline<'a> {
     /// A new component on a new input topic. The output topic is left for the gate to create.
     pub fn new(cluster: &'a Cluster, partitions: usize) -> Self {
+        Self::with_input_settings(cluster, partitions, &[])
+    }
+
+    pub fn with_input_settings(cluster: &'a Cluster, partitions: usize, settings: &[(&str, &str)]) -> Self {
         let input = unique("raw");
-        cluster.create_topic(&input, partitions, &[]);
+        cluster.create_topic(&input, partitions, settings);
         Self::reading(cluster, &input)
     }
 
@@ -62,8 +66,21 @@ impl<'a> Pipeline<'a> {
         self.send_records(events.into_iter().map(|event| Shape::Structured.render(event, keying)));
     }
 
+    /// Sends the events of a workload evenly, until `body` returns.
+    pub fn with_events<T>(&self, workload: Workload, keying: Keying, body: impl FnOnce() -> T) -> T {
+        self.with_traffic(workload.map(|event| Shape::Structured.render(event, keying)), 500, body)
+    }
+
     pub fn send_records(&self, records: impl IntoIterator<Item = Record>) {
         self.cluster.produce(&self.input, records);
+    }
+
+    /// Runs `instance` until it has decided what the input holds, and stops it.
+    #[track_caller]
+    pub fn pass_through(&self, instance: &Instance) {
+        let mut gate = instance.start();
+        self.settle();
+        gate.stop_cleanly();
     }
 
     pub fn forwarded(&self) -> Vec<Record> {

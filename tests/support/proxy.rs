@@ -16,6 +16,7 @@ struct State {
     delay: Duration,
     is_cut: bool,
     cut_at_commit: bool,
+    bytes_carried: usize,
     clients: Vec<Arc<TcpStream>>,
 }
 
@@ -58,6 +59,11 @@ impl Proxy {
         self.state().is_cut
     }
 
+    /// In both directions, so far.
+    pub fn bytes_carried(&self) -> usize {
+        self.state().bytes_carried
+    }
+
     pub fn heal(&self) {
         let mut state = self.state();
         (state.is_cut, state.cut_at_commit) = (false, false);
@@ -91,6 +97,7 @@ impl Proxy {
                 if is_commit && std::mem::take(&mut proxy.state().cut_at_commit) {
                     proxy.cut();
                 }
+                proxy.state().bytes_carried += frame.len();
                 let due = Instant::now() + proxy.state().delay;
                 if in_transit.send((due, frame)).is_err() {
                     break;

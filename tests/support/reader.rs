@@ -7,6 +7,7 @@ use rdkafka::message::BorrowedMessage;
 use rdkafka::{ClientConfig, Message, Offset};
 
 use super::admin::{numbers, partition_list};
+use super::cluster::client_config;
 use super::{Cluster, PATIENCE, Record};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,10 +36,14 @@ impl Cluster {
         mut visit: impl FnMut(&BorrowedMessage<'_>),
     ) {
         let ends = self.ends(topic);
+        if starts.iter().zip(&ends).all(|(start, end)| start >= end) {
+            return;
+        }
         let consumer = self.follow(topic, starts, isolation);
         let mut last_progress = Instant::now();
         // A log may end in markers or aborted records, so only the position tells that it has been read.
-        while !has_reached(&consumer, starts, &ends) {
+        // Its start counts too, since a gate may purge it in the meantime.
+        while !has_reached(&consumer, starts, &ends) && !has_reached(&consumer, &self.starts(topic), &ends) {
             assert!(last_progress.elapsed() < PATIENCE, "{topic} could not be read to {ends:?}");
             while let Some(Ok(message)) = consumer.poll(Duration::from_millis(10)) {
                 if message.offset() >= ends[message.partition() as usize] {
@@ -59,17 +64,7 @@ impl Cluster {
     }
 
     pub fn consumer_config(&self, isolation: Isolation) -> ClientConfig {
-        let level = if isolation == Isolation::Committed { "read_committed" } else { "read_uncommitted" };
-        let mut config = self.client_config();
-        config
-            .set("group.id", "lab")
-            .set("isolation.level", level)
-            .set("enable.auto.commit", "false")
-            .set("auto.offset.reset", "earliest")
-            .set("fetch.wait.max.ms", "50")
-            .set("fetch.error.backoff.ms", "20")
-            .set("fetch.queue.backoff.ms", "2");
-        config
+        consumer_config(self.brokers(), isolation)
     }
 
     fn collect(&self, topic: &str, isolation: Isolation) -> Vec<Record> {
@@ -78,6 +73,20 @@ impl Cluster {
         records.sort_by_key(|record| record.partition);
         records
     }
+}
+
+pub(super) fn consumer_config(brokers: &str, isolation: Isolation) -> ClientConfig {
+    let level = if isolation == Isolation::Committed { "read_committed" } else { "read_uncommitted" };
+    let mut config = client_config(brokers);
+    config
+        .set("group.id", "lab")
+        .set("isolation.level", level)
+        .set("enable.auto.commit", "false")
+        .set("auto.offset.reset", "earliest")
+        .set("fetch.wait.max.ms", "50")
+        .set("fetch.error.backoff.ms", "20")
+        .set("fetch.queue.backoff.ms", "2");
+    config
 }
 
 fn has_reached(consumer: &BaseConsumer, starts: &[i64], ends: &[i64]) -> bool {

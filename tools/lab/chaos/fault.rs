@@ -130,7 +130,7 @@ impl<'a> World<'a> {
         u64::try_from(written - self.read()?).ok()
     }
 
-    pub fn is_healed(&mut self) -> bool {
+    pub fn is_healed(&self) -> bool {
         self.healings.is_empty()
     }
 

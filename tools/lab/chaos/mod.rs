@@ -54,12 +54,17 @@ pub fn run(options: &Options) {
     let rate = (events / faults / FAULT_PERIOD.as_secs() as u32).max(100);
     let struck = pipeline.with_traffic(records, rate, || {
         let struck = strike(&mut world, faults, Rng::with_seed(!seed));
-        world.tend_until("every fault to heal", PATIENCE, World::is_healed);
+        world.tend_until("every fault to heal", PATIENCE, |world| world.is_healed());
         world.tend_until("the last events", Duration::MAX, |_| sent.load(Ordering::Relaxed) >= events);
         struck
     });
     println!("All healed, with {} events left to read.", count(world.unread().unwrap_or(0)));
-    world.tend_until("the input to be read", PATIENCE * 5, |world| world.unread() == Some(0));
+    while world.unread() != Some(0) {
+        let read = world.read();
+        world.tend_until("the gates to read on", PATIENCE / 2, |world| {
+            world.read() > read || world.unread() == Some(0)
+        });
+    }
     pipeline.settle();
 
     let mut table = Table::new("Faults", &["", "Times"]);
