@@ -183,7 +183,7 @@ impl Log for KafkaLog {
             self.check_for_twin()?;
         }
         let id = self.cluster.names.own(&self.instance.name);
-        self.committer = Some(Committer::start(&self.cluster, &self.layout, &id, self.member()?.clone())?);
+        self.committer = Some(Committer::start(&self.cluster, &self.layout, &id, self.member()?)?);
         Ok(())
     }
 
@@ -241,7 +241,7 @@ impl Log for KafkaLog {
     }
 
     fn outcome(&mut self) -> Option<(Batch, Result<Offsets, Fault>)> {
-        let (batch, outcome) = self.committer.as_ref()?.outcome()?;
+        let (batch, outcome) = self.committer.as_mut()?.outcome()?;
         if outcome.is_ok() {
             self.patrol.board().committed.clone_from(&batch.offsets);
         }
