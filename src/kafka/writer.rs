@@ -39,6 +39,9 @@ impl Writer {
         let defaults = [("compression.type", "lz4"), ("linger.ms", "500"), TRANSACTION_TIMEOUT];
         let fixed = [
             ("enable.idempotence", "true"),
+            // Bootstrapping again would leave it waiting for a coordinator's discarded connection.
+            // The writer that follows an error starts from the bootstrap brokers anyway.
+            ("metadata.recovery.strategy", "none"),
             (BATCH_BYTES.0, batch_bytes.as_str()),
             ("batch.num.messages", "1000000"),
             ("message.max.bytes", "1000000000"),

@@ -185,7 +185,7 @@ impl Drop for Process {
         if thread::panicking() {
             let log = self.log();
             let lines: Vec<_> = log.lines().collect();
-            let tail = lines[lines.len().saturating_sub(40)..].join("\n");
+            let tail = lines[lines.len().saturating_sub(20)..].join("\n");
             eprintln!("--- end of the log of {} ({}) ---\n{tail}", self.name, self.pid());
         }
     }
