@@ -55,6 +55,16 @@ impl<'a> Record<'a> {
 }
 
 impl<'a> Headers<'a> {
+    /// The most that an input record may have. librdkafka reads twice as many, so a dead letter's fit.
+    pub const MAX_COUNT: usize = 50_000;
+    /// The one header that stands in for more than that.
+    pub const TOO_MANY: &'static [u8] = b"dedup-gate.too-many-headers";
+
+    #[inline]
+    pub fn were_too_many(mut self) -> bool {
+        self.next().is_some_and(|header| header.name == Self::TOO_MANY)
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

@@ -4,7 +4,7 @@ use super::parsed::Parsed;
 use super::plan::Plan;
 use super::{Invalid, RuleSettings, Stored, Tombstones, content, event_time, id};
 use crate::event::json::Canonical;
-use crate::event::{Record, is_bare_tombstone};
+use crate::event::{Headers, Record, is_bare_tombstone};
 
 /// The limit on [`Record::size`].
 pub const MAX_RECORD_BYTES: usize = 16 << 20;
@@ -53,6 +53,12 @@ impl Rule {
             let message =
                 format!("The record has {} bytes, over the limit of {MAX_RECORD_BYTES}", record.size());
             return Err(Invalid::new("too-large", message));
+        }
+        if record.headers.were_too_many() {
+            return Err(Invalid::new(
+                "too-large",
+                format!("The record has over {} headers", Headers::MAX_COUNT),
+            ));
         }
         if is_bare_tombstone(record) {
             ids.extend_from_slice(self.tombstone_id(record)?);

@@ -11,8 +11,8 @@ use rdkafka::{ClientConfig, Offset, bindings as sys};
 
 use super::client::Client;
 use super::{Error, Owned, slice, text};
-use crate::event::{HeadersBuf, Record};
-use crate::gate::{Chunk, Fault, Offsets, Place};
+use crate::event::{Headers, HeadersBuf, Record};
+use crate::gate::{Chunk, Fault, Offsets, Place, Topic};
 use crate::kafka::Names;
 use crate::kafka::causes::Causes;
 
@@ -127,7 +127,8 @@ impl Reader {
             let place = self.client.topic_of(message.rkt).map(|topic| topic.at(message.partition as u32));
             match (message.err, place) {
                 (RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR, Some(place)) => {
-                    copy_headers(pointer, &mut self.headers)?;
+                    let limit = if place.topic == Topic::Input { Headers::MAX_COUNT } else { usize::MAX };
+                    copy_headers(pointer, limit, &mut self.headers)?;
                     let record = Record {
                         key: slice(message.key.cast(), message.key_len),
                         value: slice(message.payload.cast(), message.len),
@@ -176,14 +177,23 @@ impl Drop for Reader {
 /// # Safety
 /// `message` is a live consumed message.
 #[inline]
-unsafe fn copy_headers(message: *mut sys::rd_kafka_message_t, out: &mut HeadersBuf) -> Result<(), Error> {
+unsafe fn copy_headers(
+    message: *mut sys::rd_kafka_message_t,
+    limit: usize,
+    out: &mut HeadersBuf,
+) -> Result<(), Error> {
     out.clear();
     let mut headers = ptr::null_mut();
     // SAFETY: the headers belong to the message, and each call fills in pointers into them.
     unsafe {
         match sys::rd_kafka_message_headers(message, &mut headers) {
             RDKafkaRespErr::RD_KAFKA_RESP_ERR__NOENT => return Ok(()),
-            code => Error::check(code)?,
+            RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR if sys::rd_kafka_header_cnt(headers) <= limit => {}
+            // The broker has checked their form, so librdkafka's own limit is all that can fail.
+            _ => {
+                out.push(Headers::TOO_MANY, None);
+                return Ok(());
+            }
         }
         for index in 0..sys::rd_kafka_header_cnt(headers) {
             let (mut name, mut value, mut size) = (ptr::null(), ptr::null(), 0);

@@ -1,0 +1,28 @@
+#!/usr/bin/env bash
+# Sourced by ./dev: each language's formatter, linter and type checker.
+
+shell_scripts() {
+    grep -rlE --exclude-dir={.git,target,corpus,artifacts} --exclude='*.md' --exclude='*.rs' -I '^#!.*\b(ba)?sh$' .
+}
+
+lint_page() {
+    npx --yes @biomejs/biome@2.6.12 lint --error-on-warnings src/observe/page
+    npx --yes --package typescript@5.9.3 tsc --allowJs --checkJs --noEmit --strict --target es2022 \
+        --moduleDetection force src/observe/page/page.js
+}
+
+lint_peer() {
+    local classes
+    classes=$(mktemp -d)
+    javac -Xlint:all,-path -Werror -proc:none -cp "$(tools/kafka/jars)/*" -d "$classes" tools/kafka/*.java
+    rm -r "$classes"
+}
+
+lint() {
+    cargo fmt --all --check
+    cargo fmt --check --manifest-path fuzz/Cargo.toml
+    shell_scripts | xargs shellcheck --external-sources
+    lint_page
+    lint_peer
+    cargo clippy --locked --all-targets -- -D warnings
+}
