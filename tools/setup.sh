@@ -41,6 +41,7 @@ needs_of_checks() {
     need prometheus has prometheus
     need chromium has chromium
     need openssl has openssl
+    need npm has npx
 }
 
 install_missing() {

@@ -52,6 +52,7 @@ pub fn run(args: Args, settings: &Settings, output: &mut Output) -> Outcome {
     }
     let (cluster, before) = find(settings)?;
     await_stop(&cluster, settings.connection()?.session_timeout() + Duration::from_secs(2))?;
+    confirm_stop(&cluster)?;
     let was_cleared = before.as_ref().is_some_and(|before| before.stage == Stage::Cleared);
     let meta = match args.keep_state {
         true => keeping_state(&cluster, before)?,
@@ -110,6 +111,14 @@ fn await_stop(cluster: &Cluster, patience: Duration) -> Outcome {
         }
         thread::sleep(Duration::from_millis(200));
     }
+}
+
+/// A list of members can miss a group whose coordinator is moving. The coordinator itself takes an
+/// outsider's offsets only when the group is empty, so this commits them again as they are.
+fn confirm_stop(cluster: &Cluster) -> Result<(), Fault> {
+    let (group, first) = (cluster.names.group(), [Topic::Input.at(0)]);
+    let offsets = settled_offsets(cluster, &group, &first)?;
+    if offsets.is_empty() { Ok(()) } else { cluster.commit(&group, &offsets) }
 }
 
 fn keeping_state(cluster: &Cluster, before: Option<Meta>) -> Outcome<Meta> {

@@ -178,3 +178,20 @@ fn an_output_limit_lowered_under_a_running_gate_stalls_nothing() {
     pipeline.settle();
     assert_eq!((ids(&pipeline.forwarded()), ids(&pipeline.dead_letters())), (vec![2], vec![1]));
 }
+
+#[test]
+fn a_record_with_more_headers_than_librdkafka_reads_stalls_nothing() {
+    let pipeline = Pipeline::new(Cluster::shared(), 1);
+    let with_headers = |(id, count)| Record {
+        headers: vec![(String::new(), None); count],
+        ..Event::new(id, 10, 1).record()
+    };
+    pipeline.send_records([(1, 50_000), (2, 50_001), (3, 100_001), (4, 0)].map(with_headers));
+    let _gate = pipeline.instance().start();
+    pipeline.settle();
+    pipeline.run(&["dead-letters", "replay"]).assert(0, &[]);
+    let (forwarded, dead_letters) = (pipeline.forwarded(), pipeline.dead_letters());
+    assert_eq!((ids(&forwarded), forwarded[0].headers.len()), (vec![1, 4], 50_000));
+    assert_eq!(ids(&dead_letters), [2, 3]);
+    assert_eq!(dead_letters[1].header("dedup-gate.code"), Some("too-large"));
+}

@@ -21,7 +21,7 @@ fn one_instance_keeps_each_partitions_whole_order_however_it_is_keyed() {
         });
         pipeline.send(events, keying);
     }
-    pipeline.pass_through(&pipeline.instance());
+    pipeline.pass_through(&pipeline.instance().set("threads=3"));
     assert_whole_order(&pipeline);
 }
 

@@ -21,6 +21,7 @@ impl Fleet {
         let member = |index: usize| {
             let instance = pipeline.instance().impatient().set("state.memory=16MiB");
             let instance = instance.set(&format!("state.standby={}", index % 2 == 1));
+            let instance = instance.set(&format!("threads={}", index + 1));
             Member { gate: (index < AT_FIRST).then(|| instance.spawn()), instance, is_struck: false }
         };
         Self((0..AT_MOST).map(member).collect())
