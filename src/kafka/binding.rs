@@ -105,19 +105,16 @@ pub fn first_shards(cluster: &Cluster) -> Result<u32, Fault> {
 pub fn fresh(cluster: &Cluster, wanted: &Wanted, stage: Stage) -> Result<Meta, Fault> {
     let shards = first_shards(cluster)?;
     topics::create_missing(cluster, shards, wanted.retention_ms())?;
-    let id = |topic| {
-        cluster
-            .description(topic)
-            .map(|description| description.id)
-            .map_err(|fault| Fault::Kafka(fault.to_string()))
-    };
+    // Another broker may not have heard of a new topic yet, which is no reason to stop.
+    let described = |topic| cluster.description(topic).map_err(|fault| Fault::Kafka(fault.to_string()));
+    let id = |topic| described(topic).map(|description| description.id);
     Ok(Meta {
         format: FORMAT_VERSION,
         revision: 0,
         stage,
         epoch: Uuid::new_v4(),
         shards,
-        keeps_partitions: cluster.description(Topic::Output)?.partitions == shards,
+        keeps_partitions: described(Topic::Output)?.partitions == shards,
         input: cluster.names.topic(Topic::Input).into(),
         output: cluster.names.topic(Topic::Output).into(),
         input_id: id(Topic::Input)?,
