@@ -15,7 +15,9 @@ use crate::table::{Table, count};
 use fault::{Fault, World};
 
 /// What a fault takes on average, with the wait for the group to recover.
-const FAULT_PERIOD: Duration = Duration::from_secs(3);
+const FAULT_PERIOD: Duration = Duration::from_secs(4);
+/// Faults pause when this much traffic is unread. Else most events would be decided after the last fault.
+const MOST_UNREAD_SECONDS: u64 = 20;
 const SHORT_EVENTS: u32 = 100_000;
 
 #[derive(clap::Args)]
@@ -53,7 +55,7 @@ pub fn run(options: &Options) {
     });
     let rate = (events / faults / FAULT_PERIOD.as_secs() as u32).max(100);
     let struck = pipeline.with_traffic(records, rate, || {
-        let struck = strike(&mut world, faults, Rng::with_seed(!seed));
+        let struck = strike(&mut world, faults, rate.into(), Rng::with_seed(!seed));
         world.tend_until("every fault to heal", PATIENCE, |world| world.is_healed());
         world.tend_until("the last events", Duration::MAX, |_| sent.load(Ordering::Relaxed) >= events);
         struck
@@ -78,14 +80,17 @@ pub fn run(options: &Options) {
 
 /// Half of the faults wait until the group has committed again, so that they meet gates at work. The
 /// others follow at once, and meet gates in recovery.
-fn strike(world: &mut World, faults: u32, mut random: Rng) -> BTreeMap<Fault, u32> {
+fn strike(world: &mut World, faults: u32, rate: u64, mut random: Rng) -> BTreeMap<Fault, u32> {
     let (start, mut deck, mut struck) = (Instant::now(), Vec::new(), BTreeMap::new());
     for number in 1..=faults {
         if deck.is_empty() {
             deck.extend(Fault::ROUND);
             random.shuffle(&mut deck);
         }
-        if number == 1 || random.bool() {
+        if world.unread() > Some(rate * MOST_UNREAD_SECONDS) {
+            let caught_up = |world: &mut World| world.unread().is_some_and(|unread| unread < rate * 2);
+            world.tend_until("the gates to catch up", PATIENCE, caught_up);
+        } else if number == 1 || random.bool() {
             let read = world.read();
             world.tend_until("the gates to commit", PATIENCE, |world| world.read() > read.or(Some(0)));
         }
