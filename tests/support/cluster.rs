@@ -39,11 +39,13 @@ pub struct ClusterOptions {
     pub full_speed: bool,
     /// Where the data is, if it should outlast this process.
     pub dir: Option<PathBuf>,
+    /// Runs the default Kafka release whatever `KAFKA_VERSION` says, for a feature that older ones lack.
+    pub newest: bool,
 }
 
 impl Default for ClusterOptions {
     fn default() -> Self {
-        Self { nodes: 1, properties: Vec::new(), proxied: false, full_speed: false, dir: None }
+        Self { nodes: 1, properties: Vec::new(), proxied: false, full_speed: false, dir: None, newest: false }
     }
 }
 
@@ -95,6 +97,9 @@ impl Cluster {
             let dir = root.join(format!("node-{}", index + 1));
             let mut command = kafka_script("broker");
             command.arg(&dir).arg(port.to_string()).args(properties(&options, &ports, index, behind_proxy));
+            if options.newest {
+                command.env_remove("KAFKA_VERSION");
+            }
             if !options.full_speed {
                 command.env("KAFKA_JAVA_OPTS", QUICK_JVM);
             }

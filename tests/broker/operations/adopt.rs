@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::{object, orders, run, run_gate, serials};
 use crate::support::{
-    Cluster, Event, Instance, Isolation, Keying, Model, Pipeline, Process, Workload, wait_for,
+    Cluster, ClusterOptions, Event, Instance, Isolation, Keying, Model, Pipeline, Process, Workload, wait_for,
 };
 
 /// The consumer that the gate is put in front of.
@@ -114,8 +114,8 @@ fn retention_and_new_partitions_between_rounds_lose_nothing() {
 
 #[test]
 fn a_consumer_on_the_newer_group_protocol_counts_as_running() {
-    // Kafka 3.9 offers that protocol only when it is asked to.
-    let cluster = Cluster::with(&["group.coordinator.rebalance.protocols=classic,consumer"]);
+    // librdkafka's consumer gets nothing from Kafka 3.9's preview of that protocol.
+    let cluster = Cluster::start(ClusterOptions { newest: true, ..ClusterOptions::default() });
     let pipeline = Pipeline::new(&cluster, 1);
     pipeline.send(orders(0..2), Keying::Subject);
     let billing = Billing::speaking("consumer", &pipeline, &pipeline.input);

@@ -83,8 +83,10 @@ fn pauses(rig: &Rig, events: u32, standby: bool) -> Vec<Duration> {
                 Some(signal) => gate.iter_mut().for_each(|gate| gate.signal(signal)),
             }
             sleep(Duration::from_secs(5));
-            pipeline.catch_up();
+            // Events sent after this may still be under way at the next signal, and belong to that.
             phases.push(start..Instant::now());
+            pipeline.catch_up();
+            sleep(Duration::from_secs(1));
         }
         phases
     });

@@ -87,8 +87,14 @@ impl Site<'_> {
     fn start(&self, properties: &[&str], proxied: bool) -> Rig<'_> {
         let properties = properties.iter().chain(&["log.segment.delete.delay.ms=0"]).map(ToString::to_string);
         let dir = Some(self.dir.clone());
-        let options =
-            ClusterOptions { nodes: 1, properties: properties.collect(), proxied, full_speed: true, dir };
+        let options = ClusterOptions {
+            nodes: 1,
+            properties: properties.collect(),
+            proxied,
+            full_speed: true,
+            dir,
+            newest: false,
+        };
         let rig = Rig { site: self, cluster: Cluster::start(options) };
         rig.sweep();
         rig
