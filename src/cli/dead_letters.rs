@@ -10,7 +10,7 @@ use super::component::Component;
 use super::output::printable;
 use super::request::{Sent, counted, layout_for_requests};
 use super::{Outcome, Output, Settings, progress};
-use crate::event::{HeadersBuf, Record, millis_text};
+use crate::event::{HeadersBuf, millis_text};
 use crate::gate::kept::{self, Kept};
 use crate::gate::reroute::{Kind, Request};
 use crate::gate::{Fault, Layout, Topic};
@@ -141,7 +141,7 @@ fn move_to_reroute(
             // It goes to the back, so that the purge does not take it.
             None => {
                 left += 1;
-                mover.carry((place, offset), place, &Record { timestamp_ms: 0, ..*record })
+                mover.carry((place, offset), place, record)
             }
         }
     })?;

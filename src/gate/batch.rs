@@ -1,10 +1,10 @@
 //! All that one transaction writes, and the order in which it does.
 
-use super::{Offsets, Topic};
+use super::{Offsets, Place, Topic};
 use crate::event::Record;
 
-/// What a record costs in memory beyond its bytes, mostly inside librdkafka.
-const RECORD_WEIGHT: usize = 128;
+/// What a record costs in memory beyond its bytes, on its way to the broker and to the state.
+const RECORD_WEIGHT: usize = 96;
 
 #[derive(Debug, Default)]
 pub struct Batch {
@@ -13,79 +13,74 @@ pub struct Batch {
     pub offsets: Offsets,
     /// Set after a recovery, whose cause may still be there.
     pub output_last: bool,
-    writes: [Writes; Topic::ALL.len()],
-}
-
-/// The records for one topic.
-#[derive(Debug, Default)]
-pub struct Writes {
     packed: Vec<u8>,
     count: usize,
+    /// Where each record is in `packed`, by topic and partition.
+    starts: [Vec<Vec<usize>>; Topic::ALL.len()],
 }
 
+/// Each ends with the broker's acknowledgement.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Step {
     /// Begins the transaction. It is the one point where the broker checks group membership.
     SendOffsets,
     Write(&'static [Topic]),
-    AwaitDelivery,
     Commit,
-}
-
-impl Step {
-    pub const WRITE_OWN_TOPICS: Self =
-        Self::Write(&[Topic::Changelog, Topic::Reroute, Topic::Ignored, Topic::DeadLetter, Topic::Meta]);
-    pub const WRITE_OUTPUT: Self = Self::Write(&[Topic::Output, Topic::Incident]);
 }
 
 impl Batch {
     /// Offsets go first, so that a fenced member fails before it writes anything that a
     /// `read_uncommitted` reader could see. With `output_last`, so does one whose own topics are broken.
     pub fn steps(&self) -> &'static [Step] {
-        use Step::{AwaitDelivery, Commit, SendOffsets};
+        use Step::{Commit, SendOffsets, Write};
+        use Topic::{Changelog, DeadLetter, Ignored, Incident, Meta, Output, Reroute};
         if self.output_last {
-            &[SendOffsets, Step::WRITE_OWN_TOPICS, AwaitDelivery, Step::WRITE_OUTPUT, AwaitDelivery, Commit]
+            const OWN: &[Topic] = &[Changelog, Reroute, Ignored, DeadLetter, Meta];
+            &[SendOffsets, Write(OWN), Write(&[Output, Incident]), Commit]
         } else {
-            &[SendOffsets, Step::WRITE_OWN_TOPICS, Step::WRITE_OUTPUT, AwaitDelivery, Commit]
+            &[SendOffsets, Write(&Topic::ALL), Commit]
         }
     }
 
     #[inline]
     pub fn write(&mut self, topic: Topic, partition: u32, record: &Record) {
-        let writes = &mut self.writes[topic as usize];
-        writes.packed.extend_from_slice(&partition.to_le_bytes());
-        record.pack(&mut writes.packed);
-        writes.count += 1;
+        let (starts, partition) = (&mut self.starts[topic as usize], partition as usize);
+        if starts.len() <= partition {
+            starts.resize_with(partition + 1, Vec::new);
+        }
+        starts[partition].push(self.packed.len());
+        record.pack(&mut self.packed);
+        self.count += 1;
     }
 
-    pub fn writes(&self, topic: Topic) -> &Writes {
-        &self.writes[topic as usize]
+    /// Those that have records, in order.
+    pub fn places(&self) -> impl Iterator<Item = Place> {
+        Topic::ALL.into_iter().zip(&self.starts).flat_map(|(topic, partitions)| {
+            let written = (0..).zip(partitions).filter(|(_, starts)| !starts.is_empty());
+            written.map(move |(partition, _)| topic.at(partition))
+        })
+    }
+
+    pub fn records(&self, place: Place) -> impl Iterator<Item = Record<'_>> {
+        let starts = self.starts[place.topic as usize].get(place.partition as usize);
+        let starts = starts.map(Vec::as_slice).unwrap_or_default().iter();
+        starts.map(|&start| Record::unpack(&mut &self.packed[start..]).unwrap_or_default())
     }
 
     /// About the memory that its records take.
     pub fn weight(&self) -> usize {
-        self.writes.iter().map(|writes| writes.packed.len() + writes.count * RECORD_WEIGHT).sum()
+        self.packed.len() + self.count * RECORD_WEIGHT
     }
 
+    /// Keeps the room that steady traffic needs, and gives back what a burst took.
     pub fn clear(&mut self) {
         self.offsets.clear();
-        for writes in &mut self.writes {
-            // Keeps the room that steady traffic needs, and gives back what a burst took.
-            writes.packed.shrink_to((writes.packed.len() * 4).max(1 << 20));
-            writes.packed.clear();
-            writes.count = 0;
+        self.packed.shrink_to((self.packed.len() * 4).max(1 << 20));
+        self.packed.clear();
+        self.count = 0;
+        for starts in self.starts.iter_mut().flatten() {
+            starts.shrink_to((starts.len() * 4).max(64));
+            starts.clear();
         }
-    }
-}
-
-impl Writes {
-    /// Each record with its partition.
-    pub fn iter(&self) -> impl Iterator<Item = (u32, Record<'_>)> {
-        let mut rest = self.packed.as_slice();
-        std::iter::from_fn(move || {
-            let partition;
-            (partition, rest) = rest.split_first_chunk()?;
-            Some((u32::from_le_bytes(*partition), Record::unpack(&mut rest)?))
-        })
     }
 }

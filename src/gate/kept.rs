@@ -59,7 +59,7 @@ impl Keeper {
         record.headers.for_each(|header| self.headers.push(header.name, header.value));
         self.explain(record, origin, why);
         if target.fits(&Record { headers: self.headers.as_headers(), ..*record }, count_compression) {
-            return Record { headers: self.headers.as_headers(), timestamp_ms: 0, ..*record };
+            return Record { headers: self.headers.as_headers(), ..*record };
         }
         self.headers.clear();
         self.push_number(TRUNCATED, record.size() as i64);

@@ -27,7 +27,7 @@ mod settings;
 mod status;
 mod survey;
 
-pub use batch::{Batch, Step, Writes};
+pub use batch::{Batch, Step};
 pub use layout::{Layout, Target};
 pub use log::{Change, Chunk, Fault, Fetched, Isolation, Log, Offsets, Origin, Place, Topic};
 pub use machine::{Gate, Now, Pace};

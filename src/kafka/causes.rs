@@ -3,9 +3,10 @@
 
 use std::cell::Cell;
 use std::fmt::Display;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use rdkafka::ClientContext;
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::{BaseConsumer, ConsumerContext};
@@ -25,18 +26,15 @@ impl Causes {
     pub fn note(&self, code: Option<RDKafkaErrorCode>, reason: &str) {
         debug!(target: "librdkafka", "{reason}");
         // This one only counts the brokers, after an error that said why.
-        if code != Some(RDKafkaErrorCode::AllBrokersDown)
-            && let Ok(mut last) = self.0.lock()
-        {
+        if code != Some(RDKafkaErrorCode::AllBrokersDown) {
             // The timing at its end would make every repeat look new.
             let reason = reason.split(" (after ").next().unwrap_or(reason);
-            *last = Some((Instant::now(), reason.to_owned()));
+            *self.0.lock() = Some((Instant::now(), reason.to_owned()));
         }
     }
 
     pub fn fault(&self, doing: &str, error: impl Display) -> Fault {
-        let last =
-            self.0.lock().ok().and_then(|last| last.clone()).filter(|(at, _)| at.elapsed() < RELEVANT_FOR);
+        let last = self.0.lock().clone().filter(|(at, _)| at.elapsed() < RELEVANT_FOR);
         Fault::Kafka(match last {
             Some((_, cause)) => format!("cannot {doing}: {error} (last connection error: {cause})"),
             None => format!("cannot {doing}: {error}"),

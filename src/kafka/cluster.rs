@@ -1,12 +1,13 @@
 //! Questions to the cluster about one component's topics and groups, and changes to them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 use std::ops::Range;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use rdkafka::Offset;
 use rdkafka::admin::{
     AdminClient, AdminOptions, ConfigEntry, NewPartitions, NewTopic, ResourceSpecifier, TopicReplication,
@@ -201,11 +202,20 @@ impl Cluster {
         let mut pauses = SETTLING_PAUSES_MS.into_iter().map(Duration::from_millis);
         loop {
             let answer = asker.offsets_for_times(list.clone(), TIMEOUT);
+            let error = match &answer {
+                Ok(list) => list.elements().iter().find_map(|entry| entry.error().err()),
+                Err(error) => Some(error.clone()),
+            };
             // A new partition or a new leader takes a moment to answer.
-            let code = answer.as_ref().err().and_then(KafkaError::rdkafka_error_code);
+            let code = error.as_ref().and_then(KafkaError::rdkafka_error_code);
             match pauses.next() {
                 Some(pause) if code.is_some_and(|code| LEADERLESS.contains(&code)) => thread::sleep(pause),
                 _ => return self.names.offsets(&answer.map_err(|error| self.fault("list offsets", error))?),
+            }
+            // librdkafka would go by its last word on a missing partition or leader for minutes.
+            for topic in BTreeSet::from_iter(places.iter().map(|place| place.topic)) {
+                let refreshed = asker.fetch_metadata(Some(self.names.topic(topic)), TIMEOUT);
+                refreshed.map_err(|error| self.fault("list offsets", error))?;
             }
         }
     }
@@ -278,7 +288,7 @@ impl Cluster {
 
     /// Makes the client on first use, so calling it early lets it connect in the meantime.
     pub(super) fn asker(&self, group: Option<&str>, isolation: Isolation) -> Result<Arc<Asker>, Fault> {
-        let mut askers = self.clients.askers.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut askers = self.clients.askers.lock();
         let key = (group.map(str::to_owned), isolation);
         if let Some(asker) = askers.get(&key) {
             return Ok(asker.clone());
@@ -343,7 +353,7 @@ impl Cluster {
 
     /// The askers queue their errors until they are polled.
     pub(super) fn hear_errors(&self) {
-        for asker in self.clients.askers.lock().unwrap_or_else(PoisonError::into_inner).values() {
+        for asker in self.clients.askers.lock().values() {
             let _ = serve_events(asker);
         }
     }

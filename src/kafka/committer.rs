@@ -1,39 +1,20 @@
 //! The thread that commits one batch while the gate decides the next.
 
+use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, Sender};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, JoinHandle};
-use std::time::{Duration, Instant};
 
-use super::connection::TRANSACTION_TIMEOUT;
 use super::member::Member;
 use super::{Cluster, Writer};
-use crate::gate::{Batch, Fault, Layout, Offsets, Step};
+use crate::gate::{Batch, Fault, Layout, Offsets};
 
 type Outcome = (Batch, Result<Offsets, Fault>);
 
 /// It lasts from one recovery to the next.
 pub struct Committer {
-    /// Present until the drop, or until the thread is given up.
+    /// Present until the drop.
     thread: Option<(Sender<Batch>, JoinHandle<()>)>,
     outcomes: Receiver<Outcome>,
-    offsets_due: Deadline,
-}
-
-/// When the offsets that are being sent must have arrived. librdkafka ignores that call's timeout
-/// while it looks for the group's coordinator, and can wait for ever. Whichever thread takes the
-/// deadline decides whether the batch goes on.
-#[derive(Clone, Default)]
-struct Deadline(Arc<Mutex<Option<Instant>>>);
-
-impl Deadline {
-    fn lock(&self) -> MutexGuard<'_, Option<Instant>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
-fn overdue() -> Fault {
-    Fault::Kafka("cannot send offsets: the group's coordinator did not answer in time".into())
 }
 
 impl Committer {
@@ -44,33 +25,13 @@ impl Committer {
         transactional_id: &str,
         member: &Arc<Member>,
     ) -> Result<Self, Fault> {
-        let new_writer = {
-            let (cluster, layout, id) = (cluster.clone(), layout.clone(), transactional_id.to_owned());
-            move || Writer::new(&cluster, &layout, Some(&id))
-        };
-        let mut writer = new_writer()?;
+        let mut writer = Writer::new(cluster, layout, transactional_id, &cluster.names.group())?;
         let ((batches, inbox), (outbox, outcomes)) = (mpsc::channel::<Batch>(), mpsc::channel());
-        let (waiter, offsets_due) = (thread::current(), Deadline::default());
-        let patience = Duration::from_millis(cluster.connection.number(TRANSACTION_TIMEOUT));
-        // A thread that is given up must not keep the member in the group.
-        let (member, due) = (Arc::downgrade(member), offsets_due.clone());
+        let (waiter, member) = (thread::current(), member.clone());
         let work = move || {
             for mut batch in inbox {
-                let mut commit = || {
-                    if writer.is_suspect {
-                        // A new epoch makes the broker refuse whatever of the old one is still on its way.
-                        writer = new_writer()?;
-                    }
-                    let mut after_step = after_step(&mut batch)?;
-                    let group = member.upgrade().ok_or(Fault::Rebalanced)?.metadata()?;
-                    *due.lock() = Some(Instant::now() + patience);
-                    writer.commit(&batch, &group, |step| match step {
-                        Step::SendOffsets if due.lock().take().is_none() => Err(overdue()),
-                        step => after_step(step),
-                    })
-                };
-                let outcome = commit();
-                *due.lock() = None;
+                let outcome = after_step(&mut batch)
+                    .and_then(|after_step| writer.commit(&batch, &member.membership()?, after_step));
                 let _ = outbox.send((batch, outcome));
                 waiter.unpark();
             }
@@ -79,7 +40,7 @@ impl Committer {
             .name("committer".into())
             .spawn(work)
             .map_err(|error| cluster.fault("start a thread", error))?;
-        Ok(Self { thread: Some((batches, thread)), outcomes, offsets_due })
+        Ok(Self { thread: Some((batches, thread)), outcomes })
     }
 
     pub fn submit(&self, batch: Batch) {
@@ -88,13 +49,7 @@ impl Committer {
         }
     }
 
-    pub fn outcome(&mut self) -> Option<Outcome> {
-        self.thread.as_ref()?;
-        if self.offsets_due.lock().take_if(|due| *due < Instant::now()).is_some() {
-            // It has written no record, and the next producer fences it.
-            self.thread = None;
-            return Some((Batch::default(), Err(overdue())));
-        }
+    pub fn outcome(&self) -> Option<Outcome> {
         self.outcomes.try_recv().ok()
     }
 }
@@ -112,6 +67,6 @@ impl Drop for Committer {
 use super::injection::after_step;
 
 #[cfg(not(debug_assertions))]
-fn after_step(_: &mut Batch) -> Result<impl FnMut(Step) -> Result<(), Fault> + use<>, Fault> {
+fn after_step(_: &mut Batch) -> Result<impl FnMut(crate::gate::Step) -> Result<(), Fault> + use<>, Fault> {
     Ok(|_| Ok(()))
 }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::time::Duration;
+use std::{fs, io};
 
 use rdkafka::ClientConfig;
 use rdkafka::config::RDKafkaLogLevel;
@@ -16,13 +17,14 @@ pub const TIMEOUT: Duration = Duration::from_secs(5);
 /// Both bound how long a dead instance holds up its shards and the output's readers.
 const SESSION_TIMEOUT: (&str, &str) = ("session.timeout.ms", "10000");
 pub const TRANSACTION_TIMEOUT: (&str, &str) = ("transaction.timeout.ms", "10000");
+pub const CLIENT_ID: (&str, &str) = ("client.id", "dedup-gate");
 
 const DEFAULTS: [(&str, &str); 8] = [
     SESSION_TIMEOUT,
-    ("client.id", "dedup-gate"),
+    CLIENT_ID,
     ("socket.keepalive.enable", "true"),
     ("socket.nagle.disable", "true"),
-    // Nearly every transaction under load waits this long for the one before it.
+    // A takeover waits this long between its questions for stable offsets.
     ("retry.backoff.ms", "2"),
     ("reconnect.backoff.ms", "20"),
     ("reconnect.backoff.max.ms", "1000"),
@@ -60,8 +62,28 @@ impl Connection {
 
     /// The user's value for a numeric property, or else the default.
     pub(super) fn number(&self, (name, default): (&str, &str)) -> u64 {
-        let text = self.properties.get(name).map_or(default, ExposeSecret::expose_secret);
-        text.trim().parse::<f64>().unwrap_or_default() as u64
+        self.property(name).unwrap_or(default).trim().parse::<f64>().unwrap_or_default() as u64
+    }
+
+    pub(super) fn property(&self, name: &str) -> Option<&str> {
+        self.properties.get(name).map(ExposeSecret::expose_secret).filter(|value| !value.is_empty())
+    }
+
+    pub(super) fn is_one_of(&self, name: &str, choices: &[&str]) -> bool {
+        self.property(name)
+            .is_some_and(|value| choices.iter().any(|it| it.eq_ignore_ascii_case(value.trim())))
+    }
+
+    pub(super) fn uses_sasl(&self) -> bool {
+        self.is_one_of("security.protocol", &["SASL_PLAINTEXT", "SASL_SSL"])
+    }
+
+    /// The text of `<stem>.pem`, or else of the file `<stem>.location`.
+    pub(super) fn pem(&self, stem: &str) -> io::Result<Option<Vec<u8>>> {
+        match self.property(&format!("{stem}.pem")) {
+            Some(text) => Ok(Some(text.into())),
+            None => self.property(&format!("{stem}.location")).map(fs::read).transpose(),
+        }
     }
 }
 

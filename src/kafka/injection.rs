@@ -8,8 +8,8 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use crate::gate::{Batch, Fault, Step};
 
 /// With the output written last, the steps end at these points, in this order.
-const POINTS: [&str; 7] =
-    ["before-offsets", "after-offsets", "", "after-own-topics", "", "after-output", "after-commit"];
+const POINTS: [&str; 5] =
+    ["before-offsets", "after-offsets", "after-own-topics", "after-output", "after-commit"];
 
 struct Plan {
     action: String,

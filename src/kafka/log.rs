@@ -241,7 +241,7 @@ impl Log for KafkaLog {
     }
 
     fn outcome(&mut self) -> Option<(Batch, Result<Offsets, Fault>)> {
-        let (batch, outcome) = self.committer.as_mut()?.outcome()?;
+        let (batch, outcome) = self.committer.as_ref()?.outcome()?;
         if outcome.is_ok() {
             self.patrol.board().committed.clone_from(&batch.offsets);
         }

@@ -2,10 +2,11 @@
 //! partitions are this instance's, and lends its generation to each transaction.
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
+use std::sync::{Arc, mpsc};
 use std::thread;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
 use rdkafka::error::{KafkaError, KafkaResult};
@@ -15,7 +16,8 @@ use rdkafka::{ClientContext, TopicPartitionList};
 use super::Cluster;
 use super::causes::{Causes, drop_in_background, serve_events};
 use super::connection::cannot_create;
-use super::native::GroupMetadata;
+use super::native::member_in_generation;
+use super::wire::Membership;
 use crate::gate::{Change, Fault, Topic};
 
 const LEAVE_WAIT: Duration = Duration::from_secs(3);
@@ -30,6 +32,7 @@ const DEFAULTS: [(&str, &str); 3] = [
 
 pub struct Member {
     consumer: BaseConsumer<Context>,
+    group: String,
 }
 
 struct Context {
@@ -64,28 +67,27 @@ impl Member {
         consumer
             .subscribe(&[cluster.names.topic(Topic::Input)])
             .map_err(|error| cluster.fault("join the group", error))?;
-        Ok(Self { consumer })
+        Ok(Self { consumer, group })
     }
 
     /// The change that the group waits for, or else the last error that it reported.
     pub fn poll(&self) -> Result<Option<Change>, KafkaError> {
         let outcome = serve_events(&self.consumer).map(|()| None);
-        lock(&self.consumer.context().pending).clone().map_or(outcome, |change| Ok(Some(change)))
+        self.consumer.context().pending.lock().clone().map_or(outcome, |change| Ok(Some(change)))
     }
 
     pub fn accept(&self) -> KafkaResult<()> {
-        let change = lock(&self.consumer.context().pending).take();
+        let change = self.consumer.context().pending.lock().take();
         change.map_or(Ok(()), |change| answer(&self.consumer, &change))
     }
 
     /// After it loses its membership, librdkafka hands out metadata that the broker takes for an
     /// outsider's and does not check. Only the member that got the assignment may commit.
-    pub fn metadata(&self) -> Result<GroupMetadata, Fault> {
-        let metadata = GroupMetadata::of_member(self.consumer.client()).ok();
-        let assigned_to = lock(&self.consumer.context().assigned_to).clone();
-        metadata
-            .filter(|metadata| assigned_to.is_some() && metadata.member() == assigned_to)
-            .ok_or(Fault::Rebalanced)
+    pub fn membership(&self) -> Result<Membership, Fault> {
+        let (member, generation) = member_in_generation(self.consumer.client())
+            .filter(|(member, _)| self.consumer.context().assigned_to.lock().as_ref() == Some(member))
+            .ok_or(Fault::Rebalanced)?;
+        Ok(Membership { group: self.group.clone(), member, generation })
     }
 
     /// Lets the others take over at once. With brokers down it gives up soon.
@@ -111,12 +113,11 @@ impl ConsumerContext for Context {
     fn rebalance(&self, consumer: &BaseConsumer<Self>, event: RDKafkaRespErr, list: &mut TopicPartitionList) {
         let partitions = list.elements().iter().map(|entry| entry.partition() as u32).collect();
         let change = if event == RDKafkaRespErr::RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS {
-            let member =
-                GroupMetadata::of_member(consumer.client()).ok().and_then(|metadata| metadata.member());
-            let before = std::mem::replace(&mut *lock(&self.assigned_to), member.clone());
+            let member = member_in_generation(consumer.client()).map(|(member, _)| member);
+            let before = std::mem::replace(&mut *self.assigned_to.lock(), member.clone());
             Change::Assigned { partitions, new_member: before != member }
         } else if consumer.assignment_lost() {
-            *lock(&self.assigned_to) = None;
+            *self.assigned_to.lock() = None;
             Change::Lost
         } else {
             Change::Revoked(partitions)
@@ -124,7 +125,7 @@ impl ConsumerContext for Context {
         if self.leaving.load(Ordering::Relaxed) {
             let _ = answer(consumer, &change);
         } else {
-            *lock(&self.pending) = Some(change);
+            *self.pending.lock() = Some(change);
         }
     }
 }
@@ -137,8 +138,4 @@ impl ClientContext for Context {
     fn error(&self, error: KafkaError, reason: &str) {
         self.causes.error(error, reason);
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -118,7 +118,7 @@ impl Meta {
             0,
             &Record { key: Some(key.as_bytes()), value: Some(&value), ..Record::default() },
         );
-        Writer::new(cluster, &Layout::default(), None)?.send(&batch)?;
+        Writer::send(cluster, &Layout::default(), &batch)?;
         let read_back = Self::read(cluster)?.filter(|meta| meta.revision >= self.revision);
         read_back.ok_or_else(|| cluster.fault("read back the binding", "it is not there yet"))
     }

@@ -17,6 +17,7 @@ pub mod properties;
 pub mod requests;
 mod scan;
 pub mod topics;
+mod wire;
 mod writer;
 
 pub use cluster::{Cluster, Creation};

@@ -1,10 +1,11 @@
 //! Background checks and chores, kept off the batch loop: lag, changed topics, and purging the
 //! reroute topic.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Weak};
 use std::thread::{self, Thread};
 use std::time::Duration;
 
+use parking_lot::{Mutex, MutexGuard};
 use tracing::warn;
 
 use super::meta::Meta;
@@ -47,7 +48,7 @@ impl Patrol {
     }
 
     pub fn board(&self) -> MutexGuard<'_, Board> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.lock()
     }
 }
 

@@ -7,6 +7,8 @@ use rdkafka::error::KafkaError;
 use rdkafka::types::RDKafkaConfRes;
 use secrecy::{ExposeSecret, SecretString};
 
+use super::wire::{LOGIN_PROPERTIES, TLS_PROPERTIES};
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Accepted {
     PassOn,
@@ -104,8 +106,13 @@ pub fn reserved() -> impl Iterator<Item = &'static str> {
     RESERVED.iter().map(|(name, ..)| *name)
 }
 
+/// The properties for TLS and SASL that librdkafka and the gate's producer both follow.
+pub fn for_security() -> impl Iterator<Item = &'static str> {
+    TLS_PROPERTIES.into_iter().chain(LOGIN_PROPERTIES)
+}
+
 pub fn exists(name: &str) -> bool {
-    !matches!(read_back(name, ""), Err(KafkaError::ClientConfig(RDKafkaConfRes::RD_KAFKA_CONF_UNKNOWN, ..)))
+    !matches!(try_out(name, ""), Err(KafkaError::ClientConfig(RDKafkaConfRes::RD_KAFKA_CONF_UNKNOWN, ..)))
 }
 
 pub fn is_secret(name: &str) -> bool {
@@ -119,15 +126,20 @@ pub fn check(name: &str, value: &str) -> Result<Accepted, String> {
         let agrees = agreeing.iter().any(|agreeing| agreeing.eq_ignore_ascii_case(value));
         return if agrees { Ok(Accepted::Redundant) } else { Err(format!("refused, because {why}")) };
     }
-    let understood = read_back(name, value).map_err(|error| explain(name, &error))?;
+    try_out(name, value).map_err(|error| explain(name, &error))?;
+    let secures =
+        ["ssl.", "sasl.", "https.", "enable.ssl.", "enable.sasl."].iter().any(|it| name.starts_with(it));
+    if secures && !for_security().any(|supported| supported == name) {
+        return Err("the gate's producer does not support it. docs/security.md lists what it does".into());
+    }
+    if name == "https.ca.location" && (value == "probe" || std::path::Path::new(value).is_dir()) {
+        return Err("expected a PEM file. Leave it out to trust the system's authorities".into());
+    }
     // librdkafka reads as far as the digits go, so `30s` would be 30 ms.
     let is_amount =
         [".ms", ".bytes", ".kbytes", ".messages", ".size", ".seconds"].iter().any(|end| name.ends_with(end));
     if is_amount && value.trim().parse::<f64>().is_err() {
         return Err("expected a plain number, in the unit that the name ends with".into());
-    }
-    if name == "max.in.flight.requests.per.connection" && understood.parse().is_ok_and(|most: u32| most > 5) {
-        return Err(format!("refused above 5, because {ONCE}"));
     }
     Ok(Accepted::PassOn)
 }
@@ -139,7 +151,14 @@ pub fn check_together(properties: &BTreeMap<String, SecretString>) -> Result<(),
     let has_login = get("sasl.username").is_some() && get("sasl.password").is_some();
     match get("sasl.mechanism") {
         _ if !uses_sasl => Ok(()),
-        Some("OAUTHBEARER") => Ok(()),
+        Some("OAUTHBEARER")
+            if get("sasl.oauthbearer.method").is_some_and(|it| it.eq_ignore_ascii_case("oidc")) =>
+        {
+            Ok(())
+        }
+        Some("OAUTHBEARER") => {
+            Err("OAUTHBEARER needs the property `sasl.oauthbearer.method` set to oidc".into())
+        }
         Some("PLAIN" | "SCRAM-SHA-256" | "SCRAM-SHA-512") if has_login => Ok(()),
         Some("PLAIN" | "SCRAM-SHA-256" | "SCRAM-SHA-512") => {
             Err("This `sasl.mechanism` needs the properties `sasl.username` and `sasl.password`".into())
@@ -151,9 +170,8 @@ pub fn check_together(properties: &BTreeMap<String, SecretString>) -> Result<(),
     }
 }
 
-/// The value as librdkafka understands it, where it tells.
-fn read_back(name: &str, value: &str) -> Result<String, KafkaError> {
-    Ok(ClientConfig::new().set(name, value).create_native_config()?.get(name).unwrap_or_default())
+fn try_out(name: &str, value: &str) -> Result<(), KafkaError> {
+    ClientConfig::new().set(name, value).create_native_config().map(drop)
 }
 
 /// librdkafka's own description may quote the value, so only its harmless parts are used.

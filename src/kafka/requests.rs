@@ -34,7 +34,7 @@ pub fn send<'a>(
         }
         batch.write(Topic::Reroute, shard, &record);
     }
-    Writer::new(cluster, layout, None)?.send(&batch)
+    Writer::send(cluster, layout, &batch)
 }
 
 /// Waits until the gate has acted on every request so far. Returns false when no gate is running.
@@ -109,7 +109,7 @@ pub struct Mover {
 impl Mover {
     /// Any other mover of this `name` is fenced, and its open transaction aborted.
     pub fn new(cluster: &Cluster, layout: &Layout, name: &str, group: String) -> Result<Self, Fault> {
-        let writer = Writer::new(cluster, layout, Some(&cluster.names.own(name)))?;
+        let writer = Writer::new(cluster, layout, &cluster.names.own(name), &group)?;
         Ok(Self { writer, group, batch: Batch::default() })
     }
 

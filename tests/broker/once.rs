@@ -3,6 +3,8 @@
 use std::thread::sleep;
 use std::time::Duration;
 
+use kafka_protocol::messages::ApiKey;
+
 use crate::support::{Cluster, Event, Keying, Model, Pipeline, Reason, Workload, eventually, start_group};
 
 const COMMIT_STEPS: [&str; 5] =
@@ -119,13 +121,14 @@ fn through_a_full_disk() {
 }
 
 #[test]
-fn through_lost_answers_to_commits_and_a_broker_restart() {
+fn through_lost_answers_to_commits_and_broker_restarts() {
     let cluster = Cluster::proxied();
     let pipeline = Pipeline::new(&cluster, 4);
     let gates = start_group(&[(); 2].map(|()| pipeline.instance().impatient()), 4);
     pipeline.with_events(Workload::contended(8), Keying::Keyless, || {
-        for outage in [Duration::from_millis(200), Duration::from_secs(6)] {
-            cluster.proxy().cut_at_next_commit();
+        // The gate asks again for twice the transaction timeout.
+        for outage in [Duration::from_millis(200), Duration::from_secs(12)] {
+            cluster.proxy().cut_at_next(ApiKey::EndTxn);
             eventually("a commit", || cluster.proxy().is_cut());
             sleep(outage);
             assert!(gates.iter().all(|gate| gate.get("/healthz").unwrap().status == 200));
@@ -133,12 +136,13 @@ fn through_lost_answers_to_commits_and_a_broker_restart() {
             pipeline.catch_up();
         }
         assert!(gates.iter().any(|gate| gate.log().contains("Failed to commit")));
-        // The fault campaign kills brokers. After `kill -9`, a lone Kafka 4.4 node can complete a
-        // transaction without writing its markers, which blocks every `read_committed` reader.
-        cluster.node(0).stop();
-        cluster.restart_node(0);
-        cluster.wait_until_up();
-        pipeline.catch_up();
+        for signal in ["TERM", "KILL"] {
+            cluster.node(0).signal(signal);
+            cluster.node(0).wait();
+            cluster.restart_node(0);
+            cluster.wait_until_up();
+            pipeline.catch_up();
+        }
     });
     pipeline.assert_exact();
 }

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use crate::support::{Cluster, Event, Gate, Keying, Pipeline, Workload, eventually, wait_until_balanced};
 
 /// How often an uncommitted reader saw the event that it saw most.
-fn most_sightings(pipeline: &Pipeline) -> usize {
+pub fn most_sightings(pipeline: &Pipeline) -> usize {
     let mut sightings = HashMap::new();
     for record in pipeline.cluster.read_uncommitted(&pipeline.output) {
         *sightings.entry(Event::of(&record).unwrap().serial).or_default() += 1;

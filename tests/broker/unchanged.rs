@@ -113,16 +113,16 @@ fn values_of_ten_megabytes_pass_also_through_a_reroute() {
 }
 
 #[test]
-fn a_header_name_that_is_not_utf8_is_forwarded_as_it_is() {
+fn a_header_name_that_is_not_utf8_and_the_timestamps_zero_and_none_are_forwarded_as_they_are() {
     const NAME: &[u8] = b"\xff\xfe\0name";
-    let pipeline = Pipeline::new(Cluster::shared(), 1);
-    pipeline.cluster.create_topic(&pipeline.output, 1, &[("compression.type", "producer")]);
-    pipeline.cluster.produce_raw(
-        &pipeline.input,
-        &Event::new(1, 10, 1).record().value.unwrap(),
-        NAME,
-        b"its value",
-    );
-    pipeline.pass_through(&pipeline.instance().property("compression.type=none"));
-    assert!(pipeline.cluster.log_holds(&pipeline.output, NAME));
+    for timestamp_ms in [0, -1_i64] {
+        let pipeline = Pipeline::with_input_settings(Cluster::shared(), 1, &[("retention.ms", "-1")]);
+        pipeline.cluster.create_topic(&pipeline.output, 1, &[("retention.ms", "-1")]);
+        let value = Event::new(1, 10, 1).record().value.unwrap();
+        pipeline.cluster.produce_raw(&pipeline.input, &value, NAME, timestamp_ms);
+        pipeline.pass_through(&pipeline.instance().property("compression.type=none"));
+        let log = pipeline.cluster.log(&pipeline.output);
+        assert!(memchr::memmem::find(&log, NAME).is_some());
+        assert_eq!(log[27..35], timestamp_ms.to_be_bytes(), "the first batch's timestamp");
+    }
 }

@@ -48,7 +48,6 @@ fn what_would_break_a_guarantee_is_refused_under_every_name() {
         "topic.request.required.acks=1",
         "enable.idempotence=false",
         "message.send.max.retries=0",
-        "max.in.flight=6",
         "isolation.level=read_uncommitted",
         "enable.auto.commit=true",
         "topic.auto.commit.enable=true",
@@ -91,6 +90,7 @@ fn a_wrong_property_says_the_way_on() {
         ("security.protocol=TLS", "SASL_SSL"),
         ("security.protocol=SASL_SSL", "sasl.mechanism"),
         ("ssl.truststore.location=a.jks", "ssl.ca.location"),
+        ("ssl.crl.location=revoked.pem", "docs/security.md"),
     ] {
         show(&["-X", property], &[]).assert(2, &[advice]);
     }

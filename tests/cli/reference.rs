@@ -80,8 +80,17 @@ fn the_settings_page_has_every_key_with_its_default() {
 fn the_settings_page_lists_the_refused_properties() {
     let section = section("docs/settings.md", "librdkafka properties");
     let mut listed = code_words(section.split_once("| Refused |").unwrap().1);
-    assert!(listed.remove("kafka.brokers") && listed.remove("max.in.flight"));
+    assert!(listed.remove("kafka.brokers"));
     assert_eq!(listed, properties::reserved().collect());
+}
+
+#[test]
+fn the_security_page_lists_the_supported_properties() {
+    let section = section("docs/security.md", "Supported properties");
+    assert_eq!(
+        code_words(section.split_once("| Properties |").unwrap().1),
+        properties::for_security().collect()
+    );
 }
 
 #[test]

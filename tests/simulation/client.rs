@@ -100,16 +100,15 @@ impl Client {
             }
             _ if !broker.is_open(commit.transaction) => return Err(fenced()),
             Step::Write(topics) => {
-                for &topic in topics {
-                    for (partition, record) in commit.batch.writes(topic).iter() {
-                        let offset = broker.append(Some(commit.transaction), topic.at(partition), &record);
-                        if topic == Topic::Changelog {
-                            commit.changelog_ends.insert(topic.at(partition), offset + 1);
+                for place in commit.batch.places().filter(|place| topics.contains(&place.topic)) {
+                    for record in commit.batch.records(place) {
+                        let offset = broker.append(Some(commit.transaction), place, &record);
+                        if place.topic == Topic::Changelog {
+                            commit.changelog_ends.insert(place, offset + 1);
                         }
                     }
                 }
             }
-            Step::AwaitDelivery => {}
             Step::Commit => broker.end(commit.transaction, true),
         }
         commit.steps_done += 1;

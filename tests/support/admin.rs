@@ -33,7 +33,17 @@ pub(super) fn partition_list(topic: &str, offsets: impl IntoIterator<Item = Offs
 
 impl Cluster {
     pub fn create_topic(&self, topic: &str, partitions: usize, settings: &[(&str, &str)]) {
-        let mut new = NewTopic::new(topic, partitions as i32, TopicReplication::Fixed(self.size() as i32));
+        self.create_with_replicas(topic, partitions, self.size(), settings);
+    }
+
+    pub fn create_with_replicas(
+        &self,
+        topic: &str,
+        partitions: usize,
+        replicas: usize,
+        settings: &[(&str, &str)],
+    ) {
+        let mut new = NewTopic::new(topic, partitions as i32, TopicReplication::Fixed(replicas as i32));
         new.config = settings.to_vec();
         let results = block_on(self.admin.create_topics([&new], &options())).expect("an answer");
         results[0].as_ref().expect("the topic is created");
@@ -163,7 +173,13 @@ impl Offsets {
 
     fn list(&self, topic: &str, partitions: usize, which: Offset) -> Option<Vec<i64>> {
         let list = partition_list(topic, vec![which; partitions]);
-        numbers(&self.0.offsets_for_times(list, TIMEOUT).ok()?).filter(|all| all.iter().all(|&at| at >= 0))
+        let answer = self.0.offsets_for_times(list, TIMEOUT).ok();
+        let offsets = answer.as_ref().and_then(numbers).filter(|all| all.iter().all(|&at| at >= 0));
+        if offsets.is_none() {
+            // librdkafka would go by its last word on a missing partition or leader for minutes.
+            let _ = self.0.fetch_metadata(Some(topic), TIMEOUT);
+        }
+        offsets
     }
 }
 

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
 use std::thread;
 use std::time::{Duration, Instant};
 
-const END_TRANSACTION: [u8; 2] = 26_i16.to_be_bytes();
+use kafka_protocol::messages::ApiKey;
 
 #[derive(Clone, Default)]
 pub struct Proxy(Arc<Mutex<State>>);
@@ -15,7 +15,8 @@ pub struct Proxy(Arc<Mutex<State>>);
 struct State {
     delay: Duration,
     is_cut: bool,
-    cut_at_commit: bool,
+    cut_at: Option<ApiKey>,
+    last_unanswered: Vec<u8>,
     bytes_carried: usize,
     clients: Vec<Arc<TcpStream>>,
 }
@@ -50,9 +51,14 @@ impl Proxy {
         }
     }
 
-    /// Cuts as the next EndTxn request passes: the broker commits, and the client never hears of it.
-    pub fn cut_at_next_commit(&self) {
-        self.state().cut_at_commit = true;
+    /// Cuts as the next such request passes: the broker acts on it, and the client never hears of that.
+    pub fn cut_at_next(&self, request: ApiKey) {
+        self.state().cut_at = Some(request);
+    }
+
+    /// The request at which it last cut.
+    pub fn last_unanswered(&self) -> Vec<u8> {
+        self.state().last_unanswered.clone()
     }
 
     pub fn is_cut(&self) -> bool {
@@ -66,7 +72,7 @@ impl Proxy {
 
     pub fn heal(&self) {
         let mut state = self.state();
-        (state.is_cut, state.cut_at_commit) = (false, false);
+        (state.is_cut, state.cut_at) = (false, None);
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -93,8 +99,9 @@ impl Proxy {
         let proxy = self.clone();
         thread::spawn(move || {
             while let Ok(frame) = read_frame(&from) {
-                let is_commit = carries_requests && frame[4..].starts_with(&END_TRANSACTION);
-                if is_commit && std::mem::take(&mut proxy.state().cut_at_commit) {
+                let is_due = |key: &mut ApiKey| frame[4..].starts_with(&(*key as i16).to_be_bytes());
+                if carries_requests && proxy.state().cut_at.take_if(is_due).is_some() {
+                    proxy.state().last_unanswered.clone_from(&frame);
                     proxy.cut();
                 }
                 proxy.state().bytes_carried += frame.len();

@@ -1,4 +1,4 @@
-//! A Produce request written by hand, for bytes that rdkafka's types cannot hold.
+//! Requests written by hand, for bytes that rdkafka's types cannot hold.
 
 use std::io::Write;
 use std::net::TcpStream;
@@ -7,24 +7,28 @@ use super::Cluster;
 use super::proxy::read_frame;
 
 impl Cluster {
-    /// Writes one keyless record with one header to partition 0 on a single broker.
-    pub fn produce_raw(&self, topic: &str, value: &[u8], header_name: &[u8], header_value: &[u8]) {
+    /// Sends a whole request to a single broker.
+    pub fn ask_raw(&self, request: &[u8]) -> Vec<u8> {
+        let mut stream = TcpStream::connect(self.brokers()).expect("a connection");
+        stream.write_all(request).expect("the request is sent");
+        read_frame(&stream).expect("a response")
+    }
+
+    /// Writes one keyless record with one header to partition 0.
+    pub fn produce_raw(&self, topic: &str, value: &[u8], header_name: &[u8], timestamp_ms: i64) {
         let (attributes_and_deltas, null_key) = ([0, 0, 0], varint(-1));
-        let header = [varint(1), with_length(header_name), with_length(header_value)].concat();
+        let header = [varint(1), with_length(header_name), with_length(b"value")].concat();
         let record =
             with_length(&[&attributes_and_deltas[..], &null_key, &with_length(value), &header].concat());
-        let mut stream = TcpStream::connect(self.brokers()).expect("a connection");
-        stream.write_all(&produce_request(topic, &batch_of(&record))).expect("the request is sent");
-        let response = read_frame(&stream).expect("a response");
+        let response = self.ask_raw(&produce_request(topic, &batch_of(&record, timestamp_ms)));
         // After the length, correlation id, topic count, topic name, partition count and partition.
         let error_code = &response[4 + 4 + 4 + 2 + topic.len() + 4 + 4..][..2];
         assert_eq!(error_code, [0, 0], "the broker refused the record");
     }
 
-    /// Whether the files of partition 0 hold these bytes, which needs `compression.type=uncompressed`.
-    pub fn log_holds(&self, topic: &str, bytes: &[u8]) -> bool {
-        let segment = self.log_dir(0).join(format!("{topic}-0/{:020}.log", 0));
-        memchr::memmem::find(&std::fs::read(segment).expect("the log segment"), bytes).is_some()
+    /// The first segment of partition 0.
+    pub fn log(&self, topic: &str) -> Vec<u8> {
+        std::fs::read(self.log_dir(0).join(format!("{topic}-0/{:020}.log", 0))).expect("the log segment")
     }
 }
 
@@ -38,10 +42,10 @@ fn produce_request(topic: &str, batch: &[u8]) -> Vec<u8> {
     with_size(&[header, acks_timeout_and_topic_count, partition].concat())
 }
 
-fn batch_of(record: &[u8]) -> Vec<u8> {
-    let now = chrono::Utc::now().timestamp_millis().to_be_bytes();
+fn batch_of(record: &[u8], timestamp_ms: i64) -> Vec<u8> {
+    let time = timestamp_ms.to_be_bytes();
     let (attributes_and_last_delta, no_producer, count) = ([0; 6], [0xff; 14], 1_i32.to_be_bytes());
-    let checked = [&attributes_and_last_delta[..], &now, &now, &no_producer, &count, record].concat();
+    let checked = [&attributes_and_last_delta[..], &time, &time, &no_producer, &count, record].concat();
     let (base_offset, no_leader_epoch, magic) = ([0; 8], [0xff; 4], [2]);
     let body = [&no_leader_epoch[..], &magic, &crc32c(&checked).to_be_bytes(), &checked].concat();
     [&base_offset[..], &with_size(&body)].concat()

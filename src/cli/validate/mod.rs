@@ -81,7 +81,7 @@ fn check_group(cluster: &Cluster, findings: &mut Findings) -> bool {
 /// Under an id of its own, since a running gate's would be fenced.
 fn check_transactions(cluster: &Cluster, findings: &mut Findings) {
     let prefix = cluster.names.own("");
-    match Writer::new(cluster, &Default::default(), Some(&cluster.names.own("validate"))) {
+    match Writer::new(cluster, &Default::default(), &cluster.names.own("validate"), &cluster.names.group()) {
         Ok(_) => findings.ok("rights", format!("Transactional ids that start with {prefix} can be used")),
         Err(fault) => findings.error(
             "rights",

@@ -1,13 +1,11 @@
-//! A librdkafka client that reports through callbacks, with a handle for each of the gate's topics.
+//! A librdkafka consumer that reports through callbacks, with a handle for each of the gate's topics.
 
 use std::ffi::{c_char, c_int, c_void};
 use std::ptr;
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::Duration;
 
 use rdkafka::error::RDKafkaErrorCode;
 use rdkafka::types::{RDKafkaRespErr, RDKafkaType};
-use rdkafka::{ClientConfig, ClientContext, bindings as sys};
+use rdkafka::{ClientConfig, bindings as sys};
 
 use super::{Owned, c_string, text};
 use crate::gate::{Fault, Topic};
@@ -15,41 +13,23 @@ use crate::kafka::Names;
 use crate::kafka::causes::{self, Causes};
 use crate::kafka::connection::cannot_create;
 
-/// What callbacks get as their `opaque`.
-pub struct Context {
-    pub causes: Causes,
-    pub closed_sockets: AtomicU64,
-}
-
-impl ClientContext for Context {}
-
 pub struct Client {
     // Declared first, since handles must go before their client.
     topics: Vec<(Topic, Owned<sys::rd_kafka_topic_t>)>,
-    client: rdkafka::client::Client<Context>,
+    client: rdkafka::client::Client<Causes>,
 }
 
 impl Client {
-    pub fn new(
-        config: &ClientConfig,
-        kind: RDKafkaType,
-        causes: &Causes,
-        on_delivery: Option<
-            unsafe extern "C" fn(*mut sys::rd_kafka_t, *const sys::rd_kafka_message_t, *mut c_void),
-        >,
-    ) -> Result<Self, Fault> {
+    pub fn new(config: &ClientConfig, causes: &Causes) -> Result<Self, Fault> {
         let native = config.create_native_config().map_err(cannot_create)?;
         // SAFETY: the configuration is live, and `rdkafka` makes the context its `opaque`.
         unsafe {
             sys::rd_kafka_conf_set_error_cb(native.ptr(), Some(on_error));
             sys::rd_kafka_conf_set_log_cb(native.ptr(), Some(on_log));
-            sys::rd_kafka_conf_set_closesocket_cb(native.ptr(), Some(on_close));
-            if on_delivery.is_some() {
-                sys::rd_kafka_conf_set_dr_msg_cb(native.ptr(), on_delivery);
-            }
         }
-        let context = Context { causes: causes.clone(), closed_sockets: AtomicU64::new(0) };
-        let client = rdkafka::client::Client::new(config, native, kind, context).map_err(cannot_create)?;
+        let client =
+            rdkafka::client::Client::new(config, native, RDKafkaType::RD_KAFKA_CONSUMER, causes.clone())
+                .map_err(cannot_create)?;
         Ok(Self { topics: Vec::new(), client })
     }
 
@@ -57,16 +37,11 @@ impl Client {
         self.client.native_ptr()
     }
 
-    pub fn context(&self) -> &Context {
-        self.client.context()
-    }
-
-    /// The handle lives as long as the client. `overrides` count only the first time.
+    /// The handle lives as long as the client.
     pub fn topic(
         &mut self,
         topic: Topic,
         names: &Names,
-        overrides: &[(&std::ffi::CStr, &std::ffi::CStr)],
     ) -> Result<*mut sys::rd_kafka_topic_t, RDKafkaErrorCode> {
         if let Some((_, handle)) = self.topics.iter().find(|(known, _)| *known == topic) {
             return Ok(handle.ptr());
@@ -75,9 +50,13 @@ impl Client {
         // SAFETY: the client is live, the strings end in NUL, and the new handle takes over `config`.
         let handle = unsafe {
             let config = sys::rd_kafka_default_topic_conf_dup(self.ptr());
-            for (name, value) in overrides {
-                sys::rd_kafka_topic_conf_set(config, name.as_ptr(), value.as_ptr(), ptr::null_mut(), 0);
-            }
+            sys::rd_kafka_topic_conf_set(
+                config,
+                c"auto.commit.enable".as_ptr(),
+                c"false".as_ptr(),
+                ptr::null_mut(),
+                0,
+            );
             Owned::new(
                 sys::rd_kafka_topic_new(self.ptr(), name.as_ptr(), config),
                 sys::rd_kafka_topic_destroy,
@@ -91,12 +70,6 @@ impl Client {
     #[inline]
     pub fn topic_of(&self, handle: *mut sys::rd_kafka_topic_t) -> Option<Topic> {
         self.topics.iter().find(|(_, known)| known.ptr() == handle).map(|(topic, _)| *topic)
-    }
-
-    /// Waits for a connection to a real broker. The first answer comes from a bootstrap connection,
-    /// which is then closed.
-    pub fn connect(&self, topic: &str, timeout: Duration) {
-        let _ = (0..2).try_for_each(|_| self.client.fetch_metadata(Some(topic), timeout).map(drop));
     }
 
     /// Runs the callbacks that wait.
@@ -113,8 +86,8 @@ unsafe extern "C" fn on_error(
     context: *mut c_void,
 ) {
     // SAFETY: the context outlives its client, and `reason` is a C string.
-    let (context, reason) = unsafe { (&*context.cast::<Context>(), text(reason)) };
-    context.causes.note(RDKafkaRespErr::try_from(code).ok().map(Into::into), &reason);
+    let (causes, reason) = unsafe { (&*context.cast::<Causes>(), text(reason)) };
+    causes.note(RDKafkaRespErr::try_from(code).ok().map(Into::into), &reason);
 }
 
 unsafe extern "C" fn on_log(
@@ -125,12 +98,4 @@ unsafe extern "C" fn on_log(
 ) {
     // SAFETY: both are C strings.
     unsafe { causes::log(&text(facility), &text(message)) }
-}
-
-unsafe extern "C" fn on_close(socket: c_int, context: *mut c_void) -> c_int {
-    // SAFETY: the context outlives its client, and librdkafka hands over the socket to be closed.
-    unsafe {
-        (*context.cast::<Context>()).closed_sockets.fetch_add(1, Ordering::Relaxed);
-        libc::close(socket)
-    }
 }

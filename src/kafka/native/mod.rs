@@ -1,14 +1,12 @@
 //! All unsafe code: the parts of librdkafka that the `rdkafka` crate lacks or makes unfit for the gate.
 //!
 //! - Its consumer takes one record a call, and panics on a header name that is not UTF-8.
-//! - Its producer cannot write such a name, looks the topic up for each record, and sleeps 100 ms in a commit.
-//! - It cannot show a topic's id, change one topic setting or check group metadata.
+//! - It cannot show a topic's id or a member's generation, or change one topic setting.
 #![allow(unsafe_code)]
 
 mod admin;
 mod client;
 mod group;
-mod producer;
 mod reader;
 
 use std::ffi::{CStr, CString, c_char, c_int};
@@ -18,8 +16,7 @@ use std::ptr::NonNull;
 use std::time::Duration;
 
 pub use admin::{Description, describe_topics, set_topic_config};
-pub use group::GroupMetadata;
-pub use producer::Producer;
+pub use group::member_in_generation;
 use rdkafka::bindings as sys;
 use rdkafka::error::RDKafkaErrorCode;
 pub use reader::Reader;
@@ -27,7 +24,6 @@ pub use reader::Reader;
 #[derive(Clone, Debug)]
 pub struct Error {
     pub code: RDKafkaErrorCode,
-    pub retriable: bool,
     text: String,
 }
 
@@ -47,17 +43,13 @@ impl Error {
         }
         // SAFETY: by this function's contract.
         unsafe {
-            Self::check(sys::rd_kafka_error_code(error)).map_err(|plain| Self {
-                retriable: sys::rd_kafka_error_is_retriable(error) != 0,
-                text: text(sys::rd_kafka_error_string(error)),
-                ..plain
-            })
+            Self::check(sys::rd_kafka_error_code(error))
+                .map_err(|plain| Self { text: text(sys::rd_kafka_error_string(error)), ..plain })
         }
     }
 
     /// # Safety
     /// `error` is null or an error that the caller owns.
-    #[inline]
     unsafe fn take(error: *mut sys::rd_kafka_error_t) -> Result<(), Self> {
         // SAFETY: by this function's contract.
         unsafe {
@@ -68,7 +60,7 @@ impl Error {
 
 impl From<RDKafkaErrorCode> for Error {
     fn from(code: RDKafkaErrorCode) -> Self {
-        Self { code, retriable: false, text: code.to_string() }
+        Self { code, text: code.to_string() }
     }
 }
 

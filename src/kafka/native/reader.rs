@@ -6,7 +6,7 @@ use std::ptr;
 use std::thread::Thread;
 
 use rdkafka::error::RDKafkaErrorCode;
-use rdkafka::types::{RDKafkaRespErr, RDKafkaType};
+use rdkafka::types::RDKafkaRespErr;
 use rdkafka::{ClientConfig, Offset, bindings as sys};
 
 use super::client::Client;
@@ -33,7 +33,7 @@ pub struct Reader {
 impl Reader {
     /// The calling thread is unparked when records arrive.
     pub fn new(config: &ClientConfig, names: &Names, causes: &Causes) -> Result<Self, Fault> {
-        let client = Client::new(config, RDKafkaType::RD_KAFKA_CONSUMER, causes, None)?;
+        let client = Client::new(config, causes)?;
         let waiter = Box::new(std::thread::current());
         // SAFETY: the client is live, and the boxed waiter outlives the queue.
         let queue = unsafe {
@@ -57,7 +57,7 @@ impl Reader {
     }
 
     pub fn start(&mut self, place: Place, offset: i64) -> Result<(), Error> {
-        let topic = self.client.topic(place.topic, &self.names, &[(c"auto.commit.enable", c"false")])?;
+        let topic = self.client.topic(place.topic, &self.names)?;
         // SAFETY: the topic and the queue are live.
         unsafe {
             if sys::rd_kafka_consume_start_queue(topic, place.partition as i32, offset, self.queue.ptr()) != 0
@@ -72,7 +72,7 @@ impl Reader {
     /// What was fetched for the place and not yet read is dropped.
     pub fn stop(&mut self, place: Place) -> Result<(), Error> {
         if self.reading.remove(&place).is_some() {
-            let topic = self.client.topic(place.topic, &self.names, &[])?;
+            let topic = self.client.topic(place.topic, &self.names)?;
             // SAFETY: the topic is live, and the partition was started.
             unsafe {
                 if sys::rd_kafka_consume_stop(topic, place.partition as i32) != 0 {
@@ -143,7 +143,7 @@ impl Reader {
                 (code, _) => {
                     let text = text(sys::rd_kafka_message_errstr(pointer));
                     let text = place.map_or(text.clone(), |place| format!("{place}: {text}"));
-                    return Err(Error { code: code.into(), retriable: false, text });
+                    return Err(Error { code: code.into(), text });
                 }
             }
         }

@@ -1,5 +1,6 @@
 //! Logging in to Kafka, the least rights, and secrets.
 
+mod producer;
 pub mod secured;
 
 use base64::Engine;
@@ -40,6 +41,8 @@ fn with_password(instance: Instance, mechanism: &str) -> Instance {
 fn with_token_from(instance: Instance, provider: &Stub) -> Instance {
     with_sasl(instance, "OAUTHBEARER")
         .property("sasl.oauthbearer.method=oidc")
+        .property("sasl.oauthbearer.scope=kafka")
+        .property("sasl.oauthbearer.extensions=logicalCluster=one,identityPoolId=two")
         .property(&format!("sasl.oauthbearer.token.endpoint.url={}/token", provider.url))
         .property(&format!("sasl.oauthbearer.client.id={USER}"))
         .property(&format!("sasl.oauthbearer.client.secret={CLIENT_SECRET}"))
@@ -90,7 +93,10 @@ fn every_way_to_log_in_works_with_the_least_rights_and_logs_no_secret() {
     assert_eq!((pipeline.forwarded().len(), cluster.read("incidents").len()), (6, 5));
     operate(&pipeline, &with_password(instance(), "PLAIN"));
     let credentials = BASE64_STANDARD.encode(format!("{USER}:{CLIENT_SECRET}"));
-    assert_eq!(provider.requests()[0].headers["authorization"], format!("Basic {credentials}"));
+    for request in provider.requests() {
+        assert_eq!(request.headers["authorization"], format!("Basic {credentials}"));
+        assert_eq!(request.body, "grant_type=client_credentials&scope=kafka");
+    }
 }
 
 /// The commands that an operator runs need no more rights than the gate.

@@ -26,7 +26,7 @@ impl Secured {
         &SHARED
     }
 
-    /// `ca.pem`, `gate.pem` or `gate.key`.
+    /// `ca.pem`, `gate.pem`, `gate.key` or `gate.p12`.
     pub fn file(&self, name: &str) -> String {
         self.dir.join(name).display().to_string()
     }
@@ -94,17 +94,23 @@ pub fn administer(cluster: &Cluster, tool: &str, flags: &[&str]) {
 }
 
 fn make_certificates(dir: &Path) {
+    let openssl = |flags: String| {
+        Process::run(Command::new("openssl").args(flags.split_whitespace()).current_dir(dir)).assert(0, &[]);
+    };
     let make = |name: &str, common_name: &str, flags: &str| {
-        let flags = format!(
+        openssl(format!(
             "req -x509 -days 2 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -subj /CN={common_name} \
              -out {name}.pem -keyout {name}.key {flags}"
-        );
-        Process::run(Command::new("openssl").args(flags.split_whitespace()).current_dir(dir)).assert(0, &[]);
+        ));
     };
     let signed = "-CA ca.pem -CAkey ca.key -addext basicConstraints=CA:FALSE";
     make("ca", "authority", "-noenc");
     make("broker", "broker", &format!("{signed} -noenc -addext subjectAltName=IP:127.0.0.1"));
     make("gate", USER, &format!("{signed} -passout pass:{KEY_PASSWORD}"));
+    openssl(format!(
+        "pkcs12 -export -in gate.pem -inkey gate.key -out gate.p12 \
+         -passin pass:{KEY_PASSWORD} -passout pass:{KEY_PASSWORD}"
+    ));
     let key_and_certificate = ["broker.key", "broker.pem"].map(|name| std::fs::read(dir.join(name)).unwrap());
     std::fs::write(dir.join("broker.pem"), key_and_certificate.concat()).unwrap();
 }

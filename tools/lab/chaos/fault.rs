@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use fastrand::Rng;
+use kafka_protocol::messages::ApiKey;
 
 use super::fleet::{Fleet, Member};
 use crate::support::{Offsets, Pipeline, within};
@@ -216,7 +217,7 @@ impl<'a> World<'a> {
             Fault::Cut => vec![(AT_ONCE, then(|| proxy.cut())), heal],
             Fault::CutAtCommit => {
                 vec![
-                    (AT_ONCE, then(|| proxy.cut_at_next_commit())),
+                    (AT_ONCE, then(|| proxy.cut_at_next(ApiKey::EndTxn))),
                     (AT_ONCE, Box::new(|_| proxy.is_cut())),
                     heal,
                 ]

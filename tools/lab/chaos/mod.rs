@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use fastrand::Rng;
 
-use crate::support::{Cluster, ClusterOptions, Keying, Mix, PATIENCE, Pipeline, Shape, Workload};
+use crate::support::{Cluster, ClusterOptions, Keying, Mix, PATIENCE, Pipeline, Shape, Workload, wait_for};
 use crate::table::{Table, count};
 use fault::{Fault, World};
 
@@ -60,7 +60,8 @@ pub fn run(options: &Options) {
         world.tend_until("the last events", Duration::MAX, |_| sent.load(Ordering::Relaxed) >= events);
         struck
     });
-    println!("All healed, with {} events left to read.", count(world.unread().unwrap_or(0)));
+    let unread = wait_for("the brokers to tell what is unread", || world.unread());
+    println!("All healed, with {} events left to read.", count(unread));
     while world.unread() != Some(0) {
         let read = world.read();
         world.tend_until("the gates to read on", PATIENCE / 2, |world| {

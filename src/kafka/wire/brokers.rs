@@ -1,0 +1,228 @@
+//! Which broker to ask, the connections to them, and asking again.
+
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
+use kafka_protocol::messages::{FindCoordinatorRequest, MetadataRequest, TopicName};
+use kafka_protocol::protocol::{Request, StrBytes};
+
+use super::link::{Address, Link};
+use super::login::Login;
+use super::tls::Tls;
+use super::{Cause, Error, text};
+use crate::kafka::Connection;
+use crate::kafka::connection::{CLIENT_ID, TIMEOUT};
+
+/// Short, since the usual wait is for the markers of the transaction before.
+const FIRST_PAUSE: Duration = Duration::from_micros(300);
+const LONGEST_PAUSE: Duration = Duration::from_millis(100);
+/// For a question that another broker could answer too. It doubles with each silence.
+const FIRST_PATIENCE: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Coordinator {
+    Group = 0,
+    Transaction = 1,
+}
+
+/// A quota holds up a whole connection, and must not hold up the end of a transaction.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Lane {
+    Records,
+    Control,
+}
+
+pub struct Brokers {
+    tls: Option<Tls>,
+    login: Option<Login>,
+    client_id: StrBytes,
+    bootstrap: Vec<Address>,
+    /// Whom to ask for the way, the next one last.
+    guides: Vec<Address>,
+    links: BTreeMap<(Address, Lane), Link>,
+    coordinators: BTreeMap<(Coordinator, StrBytes), Address>,
+    leaders: BTreeMap<TopicName, BTreeMap<i32, Address>>,
+    deadline: Instant,
+    patience: Duration,
+    /// Set when a request got no answer, and so may still be on its way.
+    pub has_strays: bool,
+}
+
+impl Brokers {
+    /// Connects to none yet.
+    pub fn new(connection: &Connection) -> Result<Self, Error> {
+        let entries = connection.brokers.split([',', ' ']).filter(|entry| !entry.is_empty());
+        let mut bootstrap: Vec<_> = entries.map(Address::parse).collect();
+        fastrand::shuffle(&mut bootstrap);
+        Ok(Self {
+            tls: Tls::new(connection).map_err(Error::local)?,
+            login: Login::new(connection),
+            client_id: text(connection.property(CLIENT_ID.0).unwrap_or(CLIENT_ID.1)),
+            bootstrap,
+            guides: Vec::new(),
+            links: BTreeMap::new(),
+            coordinators: BTreeMap::new(),
+            leaders: BTreeMap::new(),
+            deadline: Instant::now(),
+            patience: FIRST_PATIENCE,
+            has_strays: false,
+        })
+    }
+
+    /// Repeats `attempt` for up to `limit`, while its errors are of a kind that passes.
+    pub fn persist<T>(
+        &mut self,
+        limit: Duration,
+        mut attempt: impl FnMut(&mut Self) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        self.deadline = Instant::now() + limit;
+        let mut pause = FIRST_PAUSE;
+        loop {
+            match attempt(self) {
+                Err(error) if error.may_pass() && Instant::now() + pause < self.deadline => {
+                    if !error.is_early() {
+                        self.coordinators.clear();
+                        self.leaders.clear();
+                        // A broker that is cut off from the others goes on giving old directions.
+                        let turn = self.guides.len().min(1);
+                        self.guides.rotate_right(turn);
+                        pause = pause.max(LONGEST_PAUSE / 20);
+                    }
+                }
+                outcome => return outcome,
+            }
+            thread::sleep(pause);
+            pause = (pause * 3 / 2).min(LONGEST_PAUSE);
+        }
+    }
+
+    pub fn ask_coordinator<R: Request>(
+        &mut self,
+        kind: Coordinator,
+        key: &StrBytes,
+        request: &R,
+    ) -> Result<R::Response, Error> {
+        self.with_coordinator(kind, key, |link| link.ask(request))
+    }
+
+    pub fn with_coordinator<T>(
+        &mut self,
+        kind: Coordinator,
+        key: &StrBytes,
+        work: impl FnOnce(&mut Link) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        let address = self.coordinator(kind, key)?;
+        self.on_link((&address, Lane::Control), TIMEOUT, work)
+    }
+
+    /// Sends all requests before it waits for the first answer.
+    pub fn ask_each<R: Request>(
+        &mut self,
+        requests: &BTreeMap<Address, R>,
+    ) -> Vec<Result<R::Response, Error>> {
+        let send = |(address, request)| {
+            self.on_link((address, Lane::Records), Duration::MAX, |link| link.send(request))
+        };
+        let sent: Vec<_> = requests.iter().map(send).collect();
+        let receive = |(address, sent): (_, Result<(), Error>)| {
+            sent.and_then(|()| self.on_link((address, Lane::Records), Duration::MAX, Link::receive::<R>))
+        };
+        requests.keys().zip(sent).map(receive).collect()
+    }
+
+    pub fn ask_any<R: Request>(&mut self, request: &R) -> Result<R::Response, Error> {
+        if self.guides.is_empty() {
+            self.guides.clone_from(&self.bootstrap);
+        }
+        let guide = self.guides.pop().ok_or_else(|| Error::local("kafka.brokers names no broker"))?;
+        let answer = self.on_link((&guide, Lane::Control), self.patience, |link| link.ask(request))?;
+        self.guides.push(guide);
+        Ok(answer)
+    }
+
+    pub fn leader(&mut self, topic: &TopicName, partition: i32) -> Result<Address, Error> {
+        if !self.leaders.contains_key(topic) {
+            self.find_leaders(topic)?;
+        }
+        let leader = self.leaders.get(topic).and_then(|leaders| leaders.get(&partition)).cloned();
+        leader.ok_or_else(|| Error::from(ResponseError::LeaderNotAvailable).at(topic, partition))
+    }
+
+    fn find_leaders(&mut self, topic: &TopicName) -> Result<(), Error> {
+        let answer = self.ask_any(&leaders_request([topic].into_iter()))?;
+        let addresses: BTreeMap<_, _> = (answer.brokers.into_iter())
+            .map(|broker| (broker.node_id, Address { host: broker.host, port: broker.port as u16 }))
+            .collect();
+        // The bootstrap brokers may all have left the cluster by the time that a guide is needed.
+        let unknown: Vec<_> = addresses.values().filter(|it| !self.guides.contains(it)).cloned().collect();
+        self.guides.splice(..0, unknown);
+        for found in answer.topics {
+            Error::check(found.error_code).map_err(|error| error.about(topic.as_str()))?;
+            let leaders = (found.partitions.iter())
+                .filter_map(|it| Some((it.partition_index, addresses.get(&it.leader_id)?.clone())));
+            self.leaders.insert(topic.clone(), leaders.collect());
+        }
+        Ok(())
+    }
+
+    fn coordinator(&mut self, kind: Coordinator, key: &StrBytes) -> Result<Address, Error> {
+        if let Some(address) = self.coordinators.get(&(kind, key.clone())) {
+            return Ok(address.clone());
+        }
+        let answer = self.ask_any(&coordinator_request(kind, key))?;
+        Error::check(answer.error_code)?;
+        let address = Address { host: answer.host, port: answer.port as u16 };
+        self.coordinators.insert((kind, key.clone()), address.clone());
+        Ok(address)
+    }
+
+    fn on_link<T>(
+        &mut self,
+        (address, lane): (&Address, Lane),
+        patience: Duration,
+        work: impl FnOnce(&mut Link) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        let (key, deadline) = ((address.clone(), lane), self.deadline);
+        let left = || deadline.saturating_duration_since(Instant::now()).max(LONGEST_PAUSE);
+        let outcome = self.link(&key, self.patience.min(left())).and_then(|link| {
+            link.wait_at_most(patience.min(left()))?;
+            work(link)
+        });
+        outcome.map_err(|error| {
+            self.links.remove(&key);
+            if error.cause == Cause::Unanswered {
+                (self.has_strays, self.patience) = (true, (self.patience * 2).min(TIMEOUT));
+            }
+            error.about(address)
+        })
+    }
+
+    fn link(&mut self, key: &(Address, Lane), patience: Duration) -> Result<&mut Link, Error> {
+        if self.links.get(key).is_some_and(Link::is_stale) {
+            self.links.remove(key);
+        }
+        Ok(match self.links.entry(key.clone()) {
+            Entry::Occupied(link) => link.into_mut(),
+            Entry::Vacant(slot) => {
+                let mut link = Link::open(&key.0, self.tls.as_ref(), &self.client_id, patience)?;
+                if let Some(login) = &mut self.login {
+                    login.log_in(&mut link)?;
+                }
+                slot.insert(link)
+            }
+        })
+    }
+}
+
+pub fn leaders_request<'a>(topics: impl Iterator<Item = &'a TopicName>) -> MetadataRequest {
+    let topics = topics.map(|topic| MetadataRequestTopic::default().with_name(Some(topic.clone())));
+    MetadataRequest::default().with_topics(Some(topics.collect())).with_allow_auto_topic_creation(false)
+}
+
+pub fn coordinator_request(kind: Coordinator, key: &StrBytes) -> FindCoordinatorRequest {
+    FindCoordinatorRequest::default().with_key_type(kind as i8).with_key(key.clone())
+}

@@ -1,0 +1,97 @@
+//! What went wrong with a request, and whether asking again can help.
+
+use std::{fmt, io};
+
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::TopicName;
+use kafka_protocol::protocol::StrBytes;
+
+#[derive(Debug)]
+pub struct Error {
+    pub cause: Cause,
+    text: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cause {
+    Refused(ResponseError),
+    /// The request may have arrived, or may yet.
+    Unanswered,
+    /// No retry would help.
+    Local,
+}
+
+impl Error {
+    pub(super) fn check(code: i16) -> Result<(), Self> {
+        ResponseError::try_from_code(code).map_or(Ok(()), |code| Err(code.into()))
+    }
+
+    pub(super) fn local(text: impl fmt::Display) -> Self {
+        Self { cause: Cause::Local, text: format!("{text:#}") }
+    }
+
+    pub(super) fn about(self, subject: impl fmt::Display) -> Self {
+        Self { text: format!("{subject}: {}", self.text), ..self }
+    }
+
+    pub(super) fn at(self, topic: &TopicName, partition: i32) -> Self {
+        self.about(format!("partition {partition} of {}", topic.as_str()))
+    }
+
+    /// Adds the broker's own words.
+    pub(super) fn explained(self, message: Option<&StrBytes>) -> Self {
+        match message {
+            Some(message) => Self { text: format!("{} ({})", self.text, message.escape_debug()), ..self },
+            None => self,
+        }
+    }
+
+    /// The coordinator is still writing a transaction's markers.
+    pub(super) fn is_early(&self) -> bool {
+        self.cause == Cause::Refused(ResponseError::ConcurrentTransactions)
+    }
+
+    pub(super) fn may_pass(&self) -> bool {
+        match self.cause {
+            Cause::Refused(code) => code.is_retriable() || self.is_early(),
+            Cause::Unanswered => true,
+            Cause::Local => false,
+        }
+    }
+}
+
+impl From<ResponseError> for Error {
+    fn from(code: ResponseError) -> Self {
+        Self { cause: Cause::Refused(code), text: code.to_string() }
+    }
+}
+
+impl From<io::Error> for Error {
+    fn from(error: io::Error) -> Self {
+        let text = match error.kind() {
+            io::ErrorKind::WouldBlock => "timed out".into(),
+            io::ErrorKind::UnexpectedEof => "disconnected".into(),
+            _ => error.to_string(),
+        };
+        Self { cause: Cause::Unanswered, text }
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.text)
+    }
+}
+
+pub fn check_partition(topic: &TopicName, partition: i32, code: i16) -> Result<(), Error> {
+    Error::check(code).map_err(|error| error.at(topic, partition))
+}
+
+/// An error that no retry cures comes first, and one that only follows from another comes last.
+pub fn gravest(outcomes: impl Iterator<Item = Result<(), Error>>) -> Result<(), Error> {
+    let follows = Cause::Refused(ResponseError::OperationNotAttempted);
+    let errors = outcomes.filter_map(Result::err);
+    errors
+        .min_by_key(|error| (error.cause == follows, error.may_pass(), error.is_early()))
+        .map_or(Ok(()), Err)
+}

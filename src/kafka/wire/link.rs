@@ -1,0 +1,193 @@
+//! One connection to one broker.
+
+use std::collections::BTreeMap;
+use std::io::{self, BufReader, Read, Write};
+use std::net::{TcpStream, ToSocketAddrs};
+use std::time::{Duration, Instant};
+
+use kafka_protocol::messages::{ApiKey, ApiVersionsRequest, RequestHeader, ResponseHeader};
+use kafka_protocol::protocol::{Decodable, Encodable, HeaderVersion, Request, StrBytes};
+
+use super::tls::Tls;
+use super::{Error, text};
+
+/// Load balancers drop quiet connections without a word, some after four minutes.
+const IDLE_LIMIT: Duration = Duration::from_secs(120);
+const MAX_ANSWER_BYTES: usize = 64 << 20;
+
+/// The newest version of each request that means what this producer takes it to mean.
+const VERSIONS: [(ApiKey, i16); 11] = [
+    (ApiKey::Metadata, 12),
+    (ApiKey::FindCoordinator, 3),
+    (ApiKey::SaslHandshake, 1),
+    (ApiKey::SaslAuthenticate, 2),
+    (ApiKey::InitProducerId, 4),
+    (ApiKey::AddOffsetsToTxn, 3),
+    (ApiKey::AddPartitionsToTxn, 3),
+    (ApiKey::TxnOffsetCommit, 3),
+    (ApiKey::Produce, 10),
+    (ApiKey::EndTxn, 3),
+    (ApiKey::DescribeTransactions, 0),
+];
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Address {
+    pub host: StrBytes,
+    pub port: u16,
+}
+
+impl Address {
+    /// One entry of `kafka.brokers`: `[PROTOCOL://]HOST[:PORT]`.
+    pub fn parse(entry: &str) -> Self {
+        let entry = entry.rsplit("://").next().unwrap_or(entry);
+        let with_port = entry.rsplit_once(':').and_then(|(host, port)| Some((host, port.parse().ok()?)));
+        let (host, port) = with_port.unwrap_or((entry, 9092));
+        Self { host: text(host.trim_matches(['[', ']'])), port }
+    }
+}
+
+impl std::fmt::Display for Address {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}:{}", self.host.escape_debug(), self.port)
+    }
+}
+
+trait Stream: Read + Write + Send {}
+
+impl<T: Read + Write + Send> Stream for T {}
+
+/// After any error it must be dropped.
+pub struct Link {
+    stream: BufReader<Box<dyn Stream>>,
+    socket: TcpStream,
+    client_id: StrBytes,
+    versions: BTreeMap<i16, i16>,
+    sent: i32,
+    received: i32,
+    used_at: Instant,
+    /// A little before the broker wants a new login.
+    pub expires_at: Option<Instant>,
+}
+
+impl Link {
+    pub fn open(
+        address: &Address,
+        tls: Option<&Tls>,
+        client_id: &StrBytes,
+        patience: Duration,
+    ) -> Result<Self, Error> {
+        let mut socket = Err(io::Error::other("the name has no address"));
+        // In a fixed order, a frozen broker that still takes connections could be the only one tried.
+        let mut candidates: Vec<_> = (address.host.as_str(), address.port).to_socket_addrs()?.collect();
+        fastrand::shuffle(&mut candidates);
+        for resolved in candidates {
+            socket = socket.or_else(|_| TcpStream::connect_timeout(&resolved, patience));
+        }
+        let socket = socket?;
+        socket.set_nodelay(true)?;
+        wait_at_most(&socket, patience)?;
+        let stream: Box<dyn Stream> = match tls {
+            Some(tls) => Box::new(tls.connect(&address.host, socket.try_clone()?)?),
+            None => Box::new(socket.try_clone()?),
+        };
+        let mut link = Self {
+            stream: BufReader::new(stream),
+            socket,
+            client_id: client_id.clone(),
+            versions: BTreeMap::from([(ApiVersionsRequest::KEY, 0)]),
+            sent: 0,
+            received: 0,
+            used_at: Instant::now(),
+            expires_at: None,
+        };
+        let offered = link.ask(&ApiVersionsRequest::default())?;
+        Error::check(offered.error_code)?;
+        link.versions.extend(offered.api_keys.iter().filter_map(|api| {
+            let (_, newest) = VERSIONS.iter().find(|(key, _)| *key as i16 == api.api_key)?;
+            (api.min_version <= *newest).then_some((api.api_key, api.max_version.min(*newest)))
+        }));
+        Ok(link)
+    }
+
+    pub fn is_stale(&self) -> bool {
+        self.sent == self.received
+            && (self.used_at.elapsed() > IDLE_LIMIT || self.expires_at.is_some_and(|at| at < Instant::now()))
+    }
+
+    pub fn wait_at_most(&self, patience: Duration) -> Result<(), Error> {
+        Ok(wait_at_most(&self.socket, patience)?)
+    }
+
+    pub fn knows<R: Request>(&self, _: &R) -> bool {
+        self.versions.contains_key(&R::KEY)
+    }
+
+    pub fn ask<R: Request>(&mut self, request: &R) -> Result<R::Response, Error> {
+        self.send(request)?;
+        self.receive::<R>()
+    }
+
+    pub fn send<R: Request>(&mut self, request: &R) -> Result<(), Error> {
+        let version = self.version::<R>()?;
+        (self.sent, self.used_at) = (self.sent.wrapping_add(1), Instant::now());
+        let header = RequestHeader::default()
+            .with_request_api_key(R::KEY)
+            .with_request_api_version(version)
+            .with_correlation_id(self.sent)
+            .with_client_id(Some(self.client_id.clone()));
+        let length = header.compute_size(R::header_version(version)).map_err(Error::local)?
+            + request.compute_size(version).map_err(Error::local)?;
+        let mut frame = Vec::with_capacity(4 + length);
+        frame.extend(i32::try_from(length).map_err(Error::local)?.to_be_bytes());
+        header.encode(&mut frame, R::header_version(version)).map_err(Error::local)?;
+        request.encode(&mut frame, version).map_err(Error::local)?;
+        Ok(self.stream.get_mut().write_all(&frame)?)
+    }
+
+    /// The answer to the oldest request that has had none.
+    pub fn receive<R: Request>(&mut self) -> Result<R::Response, Error> {
+        let (version, mut length) = (self.version::<R>()?, [0; 4]);
+        self.stream.read_exact(&mut length)?;
+        let length = u32::from_be_bytes(length) as usize;
+        if length > MAX_ANSWER_BYTES {
+            return Err(io::Error::other("the answer is not Kafka's. Check security.protocol").into());
+        }
+        let mut frame = vec![0; length];
+        self.stream.read_exact(&mut frame)?;
+        let frame = &mut frame.as_slice();
+        let header = ResponseHeader::decode(frame, R::Response::header_version(version));
+        self.received = self.received.wrapping_add(1);
+        if header.map_err(io::Error::other)?.correlation_id != self.received {
+            return Err(io::Error::other("the answer is to another request").into());
+        }
+        Ok(R::Response::decode(frame, version).map_err(io::Error::other)?)
+    }
+
+    fn version<R: Request>(&self) -> Result<i16, Error> {
+        let unsupported = || Error::local(format!("the broker has no usable version of request {}", R::KEY));
+        self.versions.get(&R::KEY).copied().ok_or_else(unsupported)
+    }
+}
+
+fn wait_at_most(socket: &TcpStream, patience: Duration) -> io::Result<()> {
+    socket.set_read_timeout(Some(patience))?;
+    socket.set_write_timeout(Some(patience))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn brokers_are_named_as_librdkafka_takes_them() {
+        for (entry, host, port) in [
+            ("kafka:19092", "kafka", 19092),
+            ("kafka", "kafka", 9092),
+            ("SASL_SSL://kafka:9093", "kafka", 9093),
+            ("[::1]:9094", "::1", 9094),
+            ("[::1]", "::1", 9092),
+        ] {
+            assert_eq!(Address::parse(entry), Address { host: text(host), port });
+        }
+    }
+}

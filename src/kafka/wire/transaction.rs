@@ -1,0 +1,109 @@
+//! Beginning a transaction, and putting a group's offsets in it.
+
+use kafka_protocol::messages::add_partitions_to_txn_request::AddPartitionsToTxnTopic;
+use kafka_protocol::messages::txn_offset_commit_request::{
+    TxnOffsetCommitRequestPartition, TxnOffsetCommitRequestTopic,
+};
+use kafka_protocol::messages::{
+    AddOffsetsToTxnRequest, AddPartitionsToTxnRequest, GroupId, TxnOffsetCommitRequest,
+};
+
+use super::brokers::Coordinator;
+use super::error::{check_partition, gravest};
+use super::{Error, Producer, by_topic, text};
+use crate::gate::{Offsets, Place};
+
+/// Where a transaction may write, and so where its markers go.
+#[derive(Default)]
+pub struct Scope {
+    pub group: GroupId,
+    pub places: Vec<Place>,
+}
+
+/// What a transaction shows the group's coordinator with its offsets.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Membership {
+    pub group: String,
+    pub member: String,
+    pub generation: i32,
+}
+
+impl Membership {
+    /// For a writer outside the group. The broker checks nothing for it.
+    pub fn of_outsider(group: &str) -> Self {
+        Self { group: group.into(), member: String::new(), generation: -1 }
+    }
+}
+
+impl Producer {
+    /// Begins a transaction that may write to `places` and hold offsets of `group`.
+    pub fn begin(&mut self, group: &str, places: impl Iterator<Item = Place>) -> Result<(), Error> {
+        self.scope = Scope { group: text(group), places: places.collect() };
+        self.open_scope()
+    }
+
+    pub(super) fn open_scope(&mut self) -> Result<(), Error> {
+        // A request names its epoch but not its transaction, so a late copy could act on this one.
+        if self.brokers.has_strays {
+            self.start_epoch()?;
+        }
+        let id = self.transactional_id.clone().unwrap_or_default();
+        let offsets = AddOffsetsToTxnRequest::default()
+            .with_transactional_id(id.clone())
+            .with_producer_id(self.id)
+            .with_producer_epoch(self.epoch)
+            .with_group_id(self.scope.group.clone());
+        let topics =
+            by_topic(&self.names, self.scope.places.iter().map(|&place| (place, place.partition as i32)))
+                .map(|(name, partitions)| {
+                    AddPartitionsToTxnTopic::default().with_name(name).with_partitions(partitions)
+                });
+        let partitions = AddPartitionsToTxnRequest::default()
+            .with_v3_and_below_transactional_id(id.clone())
+            .with_v3_and_below_producer_id(self.id)
+            .with_v3_and_below_producer_epoch(self.epoch)
+            .with_v3_and_below_topics(topics.collect());
+        self.brokers.persist(self.timeout, |brokers| {
+            let (group, answer) = brokers.with_coordinator(Coordinator::Transaction, &id, |link| {
+                link.send(&offsets)?;
+                link.send(&partitions)?;
+                Ok((link.receive::<AddOffsetsToTxnRequest>()?, link.receive::<AddPartitionsToTxnRequest>()?))
+            })?;
+            Error::check(group.error_code)?;
+            gravest(answer.results_by_topic_v3_and_below.iter().flat_map(|topic| {
+                let results = topic.results_by_partition.iter();
+                results.map(|it| check_partition(&topic.name, it.partition_index, it.partition_error_code))
+            }))
+        })
+    }
+
+    pub fn send_offsets(&mut self, offsets: &Offsets, membership: &Membership) -> Result<(), Error> {
+        let entries = offsets.iter().map(|(&place, &offset)| {
+            let entry = TxnOffsetCommitRequestPartition::default();
+            (place, entry.with_partition_index(place.partition as i32).with_committed_offset(offset))
+        });
+        let topics = by_topic(&self.names, entries).map(|(name, entries)| {
+            TxnOffsetCommitRequestTopic::default().with_name(name).with_partitions(entries)
+        });
+        let request = TxnOffsetCommitRequest::default()
+            .with_transactional_id(self.transactional_id.clone().unwrap_or_default())
+            .with_producer_id(self.id)
+            .with_producer_epoch(self.epoch)
+            .with_group_id(text(&membership.group))
+            .with_member_id(text(&membership.member))
+            .with_generation_id_or_member_epoch(membership.generation)
+            .with_topics(topics.collect());
+        if offsets.is_empty() {
+            return Ok(());
+        }
+        self.brokers.persist(self.timeout, |brokers| {
+            let answer = brokers.ask_coordinator(Coordinator::Group, &request.group_id, &request)?;
+            gravest(answer.topics.iter().flat_map(|topic| {
+                topic
+                    .partitions
+                    .iter()
+                    .map(|it| check_partition(&topic.name, it.partition_index, it.error_code))
+            }))
+        })
+    }
+}
