@@ -36,6 +36,9 @@ enum Job {
     Bench(bench::Options),
     /// Strikes three gates and three brokers with random faults, and checks every event.
     Chaos(chaos::Options),
+    /// The process that `bench` measures as its floor.
+    #[command(hide = true)]
+    Floor(bench::floor::Options),
 }
 
 fn main() {
@@ -45,5 +48,6 @@ fn main() {
         Job::Demo(options) => demo::run(&options),
         Job::Bench(options) => bench::run(&options),
         Job::Chaos(options) => chaos::run(&options),
+        Job::Floor(options) => bench::floor::copy(&options),
     }
 }

@@ -17,34 +17,52 @@ const EAGER_STREAMS: (&str, Contender) =
 /// When each forwarded event was sent, and how long it took.
 type Delays = Vec<(Instant, Duration)>;
 
+/// A broker takes over a minute to compile its code for transactions, so the first round is also
+/// the warm-up for the others.
 pub fn steady(site: &Site) -> Table {
     let rig = site.rig();
     let title = format!("Delay to a read_committed reader, over the last 70% of {} s", site.options.seconds);
-    let mut table = Table::new(title, &["", "Events a second", "p50", "p99", "Gate's p50", "Gate's p99"]);
-    for rate in [1000, 20_000] {
+    let columns = ["", "Broker", "Events a second", "p50", "p99", "Gate's p50", "Gate's p99"];
+    let mut table = Table::new(title, &columns);
+    for (broker, rate) in [("just started", 1000), ("warm", 1000), ("warm", 20_000)] {
         let mut gate: Option<[Duration; 2]> = None;
+        let mut row = |name: &str, own: [Duration; 2]| {
+            let gate = *gate.get_or_insert(own);
+            let ratios = [0, 1].map(|p| times(gate[p].div_duration_f64(own[p])));
+            table.row(
+                [&[name.into(), broker.into(), count(rate.into())][..], &own.map(millis), &ratios].concat(),
+            );
+        };
         for (name, contender) in rig.field(&[GATE, STREAMS, EAGER_STREAMS]) {
-            let own = percentiles(&rig, contender, rate);
-            let ratios = gate.map_or_else(Default::default, |gate| {
-                [0, 1].map(|p| times(gate[p].div_duration_f64(own[p])))
-            });
-            table.row([[name.into(), count(rate.into())], own.map(millis), ratios].concat());
-            gate.get_or_insert(own);
+            row(name, through(&rig, contender, rate));
         }
+        if broker == "warm" && !site.options.gate_only {
+            let topic = rig.empty_topic();
+            let direct = Pipeline { output: topic.clone(), ..Pipeline::reading(&rig.cluster, &topic) };
+            row("Floor: reading the input", percentiles(&rig, &direct, Workload::standard(1), rate));
+        }
+        rig.sweep();
     }
     table
 }
 
-/// The median and the 99th percentile, after a burst that warms a JVM.
-fn percentiles(rig: &Rig, contender: Contender, rate: u32) -> [Duration; 2] {
-    let (options, mut workload) = (rig.site.options, Workload::standard(1));
+/// After a burst that warms the contender's JVM.
+fn through(rig: &Rig, contender: Contender, rate: u32) -> [Duration; 2] {
+    let mut workload = Workload::standard(1);
     let mut trial = Trial::start(rig, &rig.empty_topic(), contender, 1);
-    trial.pipeline.send(workload.by_ref().take(options.events as usize / 25), Keying::Subject);
+    trial.pipeline.send(workload.by_ref().take(rig.site.options.events as usize / 25), Keying::Subject);
     trial.drain();
-    let warm = Instant::now() + options.duration().mul_f64(WARM_UP);
-    let (delays, ()) = timed_traffic(&trial.pipeline, workload, rate, || sleep(options.duration()));
+    let percentiles = percentiles(rig, &trial.pipeline, workload, rate);
     trial.drain();
     trial.finish();
+    percentiles
+}
+
+/// The median and the 99th.
+fn percentiles(rig: &Rig, pipeline: &Pipeline, workload: Workload, rate: u32) -> [Duration; 2] {
+    let duration = rig.site.options.duration();
+    let warm = Instant::now() + duration.mul_f64(WARM_UP);
+    let (delays, ()) = timed_traffic(pipeline, workload, rate, || sleep(duration));
     let mut delays: Vec<_> =
         delays.into_iter().filter(|&(sent, _)| sent >= warm).map(|(_, delay)| delay).collect();
     delays.sort_unstable();

@@ -3,6 +3,7 @@
 mod commands;
 mod delay;
 mod endurance;
+pub mod floor;
 mod footprint;
 mod restore;
 mod rig;
@@ -33,7 +34,7 @@ pub struct Options {
     /// Only the cases of `width` whose names hold this text.
     #[arg(long, default_value = "", hide_default_value = true)]
     case: String,
-    /// Leave Kafka Streams out.
+    /// Leave Kafka Streams and the floor out.
     #[arg(long)]
     gate_only: bool,
     /// Do not check the output, which shortens a round of profiling.

@@ -17,7 +17,7 @@ const COLUMNS: [&str; 7] = [
 
 pub fn standard(site: &Site) -> Table {
     let two_threads = ("Kafka Streams, 2 threads", Contender::Streams(&["num.stream.threads=2"]));
-    keyed(site, site.options.events, &[GATE, STREAMS, two_threads])
+    keyed(site, site.options.events, &[GATE, STREAMS, two_threads, ("Floor: a plain copy", Contender::Floor)])
 }
 
 pub fn ten_times(site: &Site) -> Table {

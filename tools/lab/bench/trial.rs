@@ -21,6 +21,8 @@ pub enum Contender {
     /// With these properties, trusting that the key is the id.
     Streams(&'static [&'static str]),
     StreamsRepartitioning,
+    /// Copies every record.
+    Floor,
 }
 
 pub const GATE: (&str, Contender) = ("dedup-gate", Contender::Gate(&[]));
@@ -164,12 +166,12 @@ impl<'a> Trial<'a> {
     }
 
     fn check(&self, input: &[Seen]) {
-        let verdict = if let Contender::Gate(_) = self.contender {
-            self.pipeline.verdict_on(input)
-        } else {
-            let output = self.rig.cluster.seen(&self.pipeline.output, Isolation::Committed);
-            let keys_may_change = matches!(self.contender, Contender::StreamsRepartitioning);
-            Evidence { input, output: &output, kept: None, keys_may_change }.verdict()
+        let output = || self.rig.cluster.seen(&self.pipeline.output, Isolation::Committed);
+        let keys_may_change = matches!(self.contender, Contender::StreamsRepartitioning);
+        let verdict = match self.contender {
+            Contender::Gate(_) => self.pipeline.verdict_on(input),
+            Contender::Floor => return assert_eq!(output().len(), input.len(), "the copy is not whole"),
+            _ => Evidence { input, output: &output(), kept: None, keys_may_change }.verdict(),
         };
         eprintln!("  checked: {verdict}");
         assert!(verdict.is_exact(), "the output differs from the model");
@@ -192,6 +194,13 @@ fn member(rig: &Rig, pipeline: &Pipeline, contender: Contender) -> (Command, Pat
     let command = match contender {
         Contender::Streams(properties) => streams("keyed", properties),
         Contender::StreamsRepartitioning => streams("unkeyed", &[]),
+        Contender::Floor => {
+            let lab = std::env::current_exe().expect("this program");
+            let mut command = Command::new(&lab);
+            command.arg("--gate").arg(lab).args(["floor", rig.cluster.gate_brokers()]);
+            command.args([&pipeline.component, &pipeline.input, &pipeline.output]);
+            command
+        }
         Contender::Gate(settings) => {
             let instance =
                 settings.iter().fold(rig.instance(pipeline), |instance, setting| instance.set(setting));
