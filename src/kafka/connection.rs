@@ -45,7 +45,12 @@ impl Connection {
     pub(super) fn config(&self, defaults: Properties, fixed: Properties) -> ClientConfig {
         let mut config = ClientConfig::new();
         let users = self.properties.iter().map(|(name, value)| (name.as_str(), value.expose_secret()));
-        let always = [("bootstrap.servers", self.brokers.as_str()), ("allow.auto.create.topics", "false")];
+        let always = [
+            ("bootstrap.servers", self.brokers.as_str()),
+            ("allow.auto.create.topics", "false"),
+            // It limits no consumer, but may not exceed `fetch.max.bytes`.
+            ("message.max.bytes", "65536"),
+        ];
         for (name, value) in
             DEFAULTS.iter().chain(defaults).copied().chain(users).chain(always).chain(fixed.iter().copied())
         {

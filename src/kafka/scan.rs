@@ -19,7 +19,7 @@ const DEFAULTS: [(&str, &str); 7] = [
     ("fetch.max.bytes", "1048576"),
     ("max.partition.fetch.bytes", "1048576"),
     ("queued.min.messages", "10000"),
-    ("queued.max.messages.kbytes", "6144"),
+    ("queued.max.messages.kbytes", "5120"),
     ("fetch.queue.backoff.ms", "1"),
     ("fetch.error.backoff.ms", "50"),
     // A partition that is started waits for the fetch under way.
@@ -34,8 +34,6 @@ impl Cluster {
             ("enable.auto.commit", "false"),
             ("enable.auto.offset.store", "false"),
             ("enable.partition.eof", "true"),
-            // It limits requests only, but may not exceed `fetch.max.bytes`.
-            ("message.max.bytes", "65536"),
         ];
         Reader::new(&self.connection.config(&DEFAULTS, &fixed), &self.names, &self.causes)
     }

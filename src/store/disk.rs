@@ -182,6 +182,8 @@ fn options(cache: &Cache, now_ms: Arc<AtomicI64>) -> Options {
     table.set_cache_index_and_filter_blocks(true);
     table.set_index_type(BlockBasedIndexType::TwoLevelIndexSearch);
     table.set_partition_filters(true);
+    // Fewer parts are quicker to search. Larger ones would be dear to read when the cache is too small.
+    table.set_metadata_block_size(16 << 10);
     table.set_pin_top_level_index_and_filter(true);
 
     let mut compaction = UniversalCompactOptions::default();
@@ -197,6 +199,8 @@ fn options(cache: &Cache, now_ms: Arc<AtomicI64>) -> Options {
     options.set_level_zero_file_num_compaction_trigger(6);
     options.set_target_file_size_base(512 << 20);
     options.set_write_buffer_size(1 << 20);
+    // A compaction holds this for each file that it reads.
+    options.set_compaction_readahead_size(128 << 10);
     options.set_log_level(LogLevel::Warn);
     options.set_keep_log_file_num(2);
     options.set_stats_dump_period_sec(0);

@@ -16,7 +16,7 @@ pub use tiered::Store;
 use crate::rule::Stored;
 
 /// About what one id takes on disk after compaction.
-pub const DISK_BYTES_PER_ID: u64 = 61;
+pub const DISK_BYTES_PER_ID: u64 = 62;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum StoreError {

@@ -26,6 +26,8 @@ const CHECKPOINT_EVERY: Duration = Duration::from_secs(300);
 const SWEEPS_PER_RETENTION: u32 = 4;
 /// What an id on disk needs in the cache for its share of filters and indexes.
 const CACHE_BYTES_PER_ID: u64 = 2;
+/// RocksDB needs about this much for its own work, however small the budget.
+const WORKING_BYTES: u64 = 32 << 20;
 
 pub struct Store {
     path: PathBuf,
@@ -45,7 +47,7 @@ struct Budget {
 
 impl Budget {
     fn new(bytes: u64) -> Self {
-        let shared_bytes = bytes / 8 * 7;
+        let shared_bytes = bytes - (bytes / 8).max(WORKING_BYTES).min(bytes / 2);
         // At least four generations. Larger ones than 2^21 would make the replay after a crash long.
         let buckets = (shared_bytes / 17 * 4 / Generation::BUCKET_BYTES).max(16);
         Self { shared_bytes, bucket_bits: buckets.ilog2().min(21) }

@@ -10,6 +10,8 @@ fn a_request_that_loses_its_answer_is_repeated_and_acts_once() {
     use ApiKey::{AddOffsetsToTxn, AddPartitionsToTxn, EndTxn, Produce, TxnOffsetCommit};
     let cluster = Cluster::proxied();
     let (pipeline, mut workload) = (Pipeline::new(&cluster, 3), Workload::contended(1));
+    // So that several requests are under way for a partition.
+    cluster.create_topic(&pipeline.output, 3, &[("max.message.bytes", "3000")]);
     let gate = pipeline.instance().start();
     let mut send = || pipeline.send(workload.by_ref().take(100), Keying::Subject);
     for request in [AddOffsetsToTxn, AddPartitionsToTxn, TxnOffsetCommit, Produce, EndTxn] {

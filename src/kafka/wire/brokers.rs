@@ -122,16 +122,18 @@ impl Brokers {
     /// Sends all requests before it waits for the first answer.
     pub fn ask_each<R: Request>(
         &mut self,
-        requests: &BTreeMap<Address, R>,
-    ) -> Vec<Result<R::Response, Error>> {
-        let send = |(address, request)| {
-            self.on_link((address, Lane::Records), Duration::MAX, |link| link.send(request))
+        requests: &BTreeMap<Address, Vec<R>>,
+    ) -> Vec<Result<Vec<R::Response>, Error>> {
+        let send = |(address, requests): (_, &Vec<R>)| {
+            let send_all = |link: &mut Link| requests.iter().try_for_each(|request| link.send(request));
+            self.on_link((address, Lane::Records), Duration::MAX, send_all)
         };
         let sent: Vec<_> = requests.iter().map(send).collect();
-        let receive = |(address, sent): (_, Result<(), Error>)| {
-            sent.and_then(|()| self.on_link((address, Lane::Records), Duration::MAX, Link::receive::<R>))
+        let receive = |((address, requests), sent): ((_, &Vec<R>), Result<(), Error>)| {
+            let receive_all = |link: &mut Link| requests.iter().map(|_| link.receive::<R>()).collect();
+            sent.and_then(|()| self.on_link((address, Lane::Records), Duration::MAX, receive_all))
         };
-        requests.keys().zip(sent).map(receive).collect()
+        requests.iter().zip(sent).map(receive).collect()
     }
 
     pub fn ask_any<R: Request>(&mut self, request: &R) -> Result<R::Response, Error> {
