@@ -1,6 +1,7 @@
 //! Lets tests strike at an exact step of a commit. Only debug builds have it.
 //!
 //! `DEDUP_FAULT=crash|freeze|fail:STEP[:N]` acts in the N-th transaction that holds records.
+//! Several are joined by commas.
 
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU32, Ordering};
@@ -17,23 +18,27 @@ struct Plan {
     transaction: u32,
 }
 
-static PLAN: LazyLock<Option<Plan>> = LazyLock::new(|| {
-    let text = std::env::var("DEDUP_FAULT").ok()?;
-    let mut parts = text.split(':');
-    let (action, point) = (parts.next()?.to_owned(), parts.next()?);
-    let transaction = parts.next().map_or(Some(1), |number| number.parse().ok())?;
-    Some(Plan { action, point: POINTS.iter().position(|name| *name == point)?, transaction })
+impl Plan {
+    fn parse(text: &str) -> Option<Self> {
+        let mut parts = text.split(':');
+        let (action, point) = (parts.next()?.to_owned(), parts.next()?);
+        let transaction = parts.next().map_or(Some(1), |number| number.parse().ok())?;
+        Some(Self { action, point: POINTS.iter().position(|name| *name == point)?, transaction })
+    }
+}
+
+static PLANS: LazyLock<Vec<Plan>> = LazyLock::new(|| {
+    std::env::var("DEDUP_FAULT").unwrap_or_default().split(',').filter_map(Plan::parse).collect()
 });
 
 static TRANSACTIONS: AtomicU32 = AtomicU32::new(0);
 
 pub fn after_step(batch: &mut Batch) -> Result<impl FnMut(Step) -> Result<(), Fault> + use<>, Fault> {
-    let is_chosen = |plan: &&Plan| {
-        batch.weight() > 0 && TRANSACTIONS.fetch_add(1, Ordering::Relaxed) + 1 == plan.transaction
-    };
-    let plan = PLAN.as_ref().filter(is_chosen);
-    batch.output_last |= plan.is_some();
-    let strike = move |point| match plan.filter(|plan| plan.point == point).map(|plan| plan.action.as_str()) {
+    let number = (batch.weight() > 0).then(|| TRANSACTIONS.fetch_add(1, Ordering::Relaxed) + 1);
+    let plans = move || PLANS.iter().filter(move |plan| Some(plan.transaction) == number);
+    batch.output_last |= plans().next().is_some();
+    let strike = move |point| match plans().find(|plan| plan.point == point).map(|plan| plan.action.as_str())
+    {
         Some("crash") => std::process::abort(),
         Some("freeze") => {
             super::native::freeze();

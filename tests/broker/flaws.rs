@@ -28,9 +28,7 @@ impl Trap {
         sleep(Duration::from_secs(2));
         match self.flaw {
             None => assert!(!gate.is_ready(), "the gate did not wait for the open transaction"),
-            Some(_) => {
-                eventually("the flaw to act", || gate.is_ready() || gate.metrics().shards("restoring") > 0)
-            }
+            Some(_) => eventually("the flaw to act", || gate.is_ready() || left_to_restore(gate) > 0),
         }
     }
 
@@ -49,13 +47,15 @@ impl Trap {
     fn commit_after_eviction(self) -> Verdict {
         self.pipeline.send(Workload::contended(2).take(1000), Keying::Subject);
         let slow = self.pipeline.instance().attentive().property("session.timeout.ms=2500");
-        let slow = slow.property("transaction.timeout.ms=120000").env("DEDUP_FAULT", "freeze:after-output");
+        // If it lived to join again, the heir would recover anew and so escape its flaw.
+        let faults = "freeze:after-output,crash:after-commit";
+        let slow = slow.property("transaction.timeout.ms=120000").env("DEDUP_FAULT", faults);
         let mut evicted = slow.spawn();
         eventually("the freeze", || evicted.is_frozen());
         let heir = self.suspect().attentive().spawn();
         self.let_take_over(&heir);
         evicted.signal("CONT");
-        evicted.stop_cleanly();
+        evicted.wait();
         self.verdict()
     }
 
@@ -79,7 +79,7 @@ impl Trap {
         match self.flaw {
             Some(_) => pipeline.settle(),
             None => {
-                assert!(heir.metrics().count("restore_remaining_records", &[]) >= 100);
+                eventually("the restore", || left_to_restore(&heir) >= 100);
                 assert!(heir.get("/readyz").unwrap().body.to_lowercase().contains("restor"));
             }
         }
@@ -104,6 +104,10 @@ impl Trap {
         let _heir = self.suspect().property("max.partition.fetch.bytes=10000").start();
         self.verdict()
     }
+}
+
+fn left_to_restore(gate: &Gate) -> u64 {
+    gate.metrics().count("restore_remaining_records", &[])
 }
 
 #[track_caller]
