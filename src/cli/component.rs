@@ -109,6 +109,7 @@ pub fn drive(gate: &mut KafkaGate, mut between: impl FnMut(&mut KafkaGate, Now))
         match gate.step(now) {
             Ok(Pace::Busy) => {}
             Ok(Pace::Idle) => thread::park_timeout(Pace::IDLE_WAIT),
+            Ok(Pace::Rest(wait)) => thread::park_timeout(wait),
             Ok(Pace::Done) => break Ok(()),
             Err(fault) => break Err(fault),
         }

@@ -12,6 +12,9 @@ use crate::store::State;
 /// Batches start small after a recovery and double, so that a slow link gets some through in time.
 const FIRST_WEIGHT: usize = 64 << 10;
 const MAX_WEIGHT: usize = 8 << 20;
+/// Small transactions back to back take all the time that a broker has, and then every delay grows.
+/// So after a commit the next batch stays open for half as long, up to this, unless input is waiting.
+const LONGEST_REST: Duration = Duration::from_millis(3);
 /// How often offsets that only passed transaction markers are committed.
 const MARKERS_EVERY: Duration = Duration::from_secs(1);
 /// The broker drops the offsets of unsubscribed topics after seven days, even in a live group.
@@ -30,6 +33,7 @@ pub struct Pipeline {
     committing_since: Option<Duration>,
     submitted_at: Option<Duration>,
     markers_skipped_at: Duration,
+    rests_until: Duration,
 }
 
 impl Pipeline {
@@ -45,6 +49,7 @@ impl Pipeline {
             committing_since: None,
             submitted_at: None,
             markers_skipped_at: Duration::ZERO,
+            rests_until: Duration::ZERO,
         }
     }
 
@@ -95,6 +100,9 @@ impl<L: Log, S: State> Gate<L, S> {
             !more || pipeline.is_full() || now.steady - opened_at >= self.settings.commit_interval
         });
         if due && !pipeline.is_committing() {
+            if !more && now.steady < pipeline.rests_until {
+                return Ok(Pace::Rest(pipeline.rests_until - now.steady));
+            }
             self.submit(now);
         }
         Ok(Pace::busy_if(more && !self.pipeline.is_full()))
@@ -149,6 +157,7 @@ impl<L: Log, S: State> Gate<L, S> {
         self.watcher.committed(&pipeline.committing.tally, took, now.wall_ms);
         pipeline.committing.spans.drain(..).for_each(|span| span.committed());
         self.reporter.note_dead_letters(&pipeline.committing.tally, self.learn_until.is_some(), now);
+        pipeline.rests_until = now.steady + (took / 2).min(LONGEST_REST);
         pipeline.max_weight = (pipeline.max_weight * 2).min(MAX_WEIGHT);
         pipeline.count_compression |= pipeline.max_weight == MAX_WEIGHT;
         if self.phase.decides() {

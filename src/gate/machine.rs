@@ -33,6 +33,8 @@ pub enum Pace {
     Busy,
     /// When the log has news, or after [`Pace::IDLE_WAIT`].
     Idle,
+    /// When the log has news, or after this long.
+    Rest(Duration),
     Done,
 }
 
