@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 use std::thread;
-use std::time::{Instant, SystemTime};
+use std::time::Instant;
 
 use anyhow::anyhow;
 use tracing::warn;
@@ -73,7 +73,7 @@ pub fn wanted(settings: &Settings) -> Wanted {
 }
 
 pub fn now_ms() -> i64 {
-    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_millis() as i64)
+    chrono::Utc::now().timestamp_millis()
 }
 
 pub fn lock_state_dir(settings: &Settings) -> Outcome<StateDir> {

@@ -97,14 +97,14 @@ fn list(cluster: &Cluster, cursor_group: &str, output: &mut Output) -> Outcome {
 
 fn replay(component: &Component, cursor_group: &str, output: &mut Output) -> Outcome {
     let (cluster, layout) = (&component.cluster, layout_for_requests(component)?);
+    const STOPPED: &str = "the replay stopped, perhaps because another took over. \
+                           Nothing is lost or sent twice: run it again to finish";
     // First, so that a replay that is running or was interrupted can commit no more.
-    let mover = Mover::new(cluster, &layout, "replay", cursor_group.into())?;
+    let mover = Mover::new(cluster, &layout, "replay", cursor_group.into()).context(STOPPED)?;
     let stretches = unread(cluster, cursor_group, Topic::DeadLetter)?;
     let moved = move_to_reroute(cluster, &layout, mover, &stretches)
         .and_then(|moved| cluster.purge(&ends(&stretches)).map(|()| moved))
-        .context(
-            "the replay stopped, perhaps because another took over. Nothing is lost or sent twice: run it again to finish",
-        )?;
+        .context(STOPPED)?;
     // Also with none moved: an interrupted replay's may still wait.
     let answer = Sent { count: moved, noun: "dead letter", done: "replayed" }.await_gate(component)?;
     let remaining = count(cluster, &unread(cluster, cursor_group, Topic::DeadLetter)?)?;

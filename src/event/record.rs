@@ -55,7 +55,8 @@ impl<'a> Record<'a> {
 }
 
 impl<'a> Headers<'a> {
-    /// The most that an input record may have. librdkafka reads twice as many, so a dead letter's fit.
+    /// The most that an input record may have. librdkafka reads twice as many, so its users can read
+    /// the output and the dead letters.
     pub const MAX_COUNT: usize = 50_000;
     /// The one header that stands in for more than that.
     pub const TOO_MANY: &'static [u8] = b"dedup-gate.too-many-headers";

@@ -12,8 +12,7 @@ use crate::store::State;
 /// Batches start small after a recovery and double, so that a slow link gets some through in time.
 const FIRST_WEIGHT: usize = 64 << 10;
 const MAX_WEIGHT: usize = 8 << 20;
-/// Small transactions back to back take all the time that a broker has, and then every delay grows.
-/// So after a commit the next batch stays open for half as long, up to this, unless input is waiting.
+/// After a commit, the next batch waits for the records that came meanwhile: at most half as long, and this.
 const LONGEST_REST: Duration = Duration::from_millis(3);
 /// How often offsets that only passed transaction markers are committed.
 const MARKERS_EVERY: Duration = Duration::from_secs(1);
@@ -88,7 +87,7 @@ impl<L: Log, S: State> Gate<L, S> {
         }
         if now.steady - self.pipeline.markers_skipped_at >= MARKERS_EVERY {
             self.pipeline.markers_skipped_at = now.steady;
-            self.skip_markers()?;
+            self.skip_markers();
             // Without this, retention would leave a quiet partition's offset out of range.
             let stale = self.pipeline.submitted_at.is_none_or(|at| now.steady - at >= RECOMMIT_EVERY);
             if !self.cursor.is_empty() && (stale || self.cursor != self.pipeline.submitted) {
@@ -100,7 +99,7 @@ impl<L: Log, S: State> Gate<L, S> {
             !more || pipeline.is_full() || now.steady - opened_at >= self.settings.commit_interval
         });
         if due && !pipeline.is_committing() {
-            if !more && now.steady < pipeline.rests_until {
+            if !more && now.steady < pipeline.rests_until && self.log.is_catching_up() {
                 return Ok(Pace::Rest(pipeline.rests_until - now.steady));
             }
             self.submit(now);

@@ -111,9 +111,8 @@ fn compressed_size(record: &Record) -> usize {
     const BLOCK_BYTES: usize = 64 << 10;
     let mut packed = Vec::new();
     record.pack(&mut packed);
-    let mut block = vec![0; lz4_flex::block::get_maximum_output_size(BLOCK_BYTES)];
     let sizes = packed
         .chunks(BLOCK_BYTES)
-        .map(|part| lz4_flex::block::compress_into(part, &mut block).unwrap_or(part.len()));
+        .map(|part| lz4::block::compress(part, None, false).map_or(part.len(), |block| block.len()));
     sizes.map(|size| size + size / 32 + 8).sum()
 }

@@ -224,7 +224,7 @@ pub trait Log {
     /// Adds to what is read. Only committed records are.
     fn start_reading(&mut self, from: &Offsets) -> Result<(), Fault>;
 
-    fn stop_reading(&mut self, places: &[Place]) -> Result<(), Fault>;
+    fn stop_reading(&mut self, places: &[Place]);
 
     /// Stops all reading, and drops whatever was fetched.
     fn drop_reader(&mut self);
@@ -232,8 +232,11 @@ pub trait Log {
     /// Adds what has arrived to `chunk`, without waiting.
     fn read(&mut self, chunk: &mut Chunk) -> Result<(), Fault>;
 
+    /// Reading may slow down while a batch is under way. This says that it has yet to make up for that.
+    fn is_catching_up(&self) -> bool;
+
     /// How far [`Log::read`] has come, counting transaction markers and aborted records.
-    fn positions(&mut self) -> Result<Offsets, Fault>;
+    fn positions(&self) -> Offsets;
 
     /// Starts on the batch's [`Batch::steps`]. Only one batch is under way at a time.
     fn submit(&mut self, batch: Batch);

@@ -242,12 +242,11 @@ impl<L: Log, S: State> Gate<L, S> {
     }
 
     /// Moves past transaction markers and aborted records, which no chunk shows.
-    pub(super) fn skip_markers(&mut self) -> Result<(), Fault> {
-        for (place, position) in self.log.positions()? {
+    pub(super) fn skip_markers(&mut self) {
+        for (place, position) in self.log.positions() {
             let limit = self.learn_until.as_ref().map_or(i64::MAX, |until| learning_limit(until, place));
             move_on(&mut self.cursor, &mut self.state, place, position.min(limit));
         }
-        Ok(())
     }
 }
 

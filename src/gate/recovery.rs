@@ -48,7 +48,7 @@ impl<L: Log, S: State> Gate<L, S> {
                 None => return Ok(Pace::Idle),
             },
             Phase::Running => {
-                if !self.has_learned()? {
+                if !self.has_learned() {
                     return self.run(now);
                 }
                 self.pipeline.open(now);
@@ -140,7 +140,7 @@ impl<L: Log, S: State> Gate<L, S> {
             _ => Pace::busy_if(self.consume(now)?),
         };
         // These logs end in markers, so the end is a position and never a record.
-        self.skip_markers()?;
+        self.skip_markers();
         if self.remaining() > 0 {
             return Ok(pace);
         }
@@ -170,7 +170,7 @@ impl<L: Log, S: State> Gate<L, S> {
     /// An id's earlier events may wait in the reroute topic, from when its input partition and its
     /// shard had different owners. Input read now would overtake them, and they would turn stale.
     fn drain(&mut self) -> Result<Phase, Fault> {
-        self.log.stop_reading(&self.shards(Topic::Changelog, true))?;
+        self.log.stop_reading(&self.shards(Topic::Changelog, true));
         let reroutes = self.shards(Topic::Reroute, true);
         let bounds = self.log.bounds(&reroutes, Isolation::Uncommitted)?;
         self.log.start_reading(&self.cursor_in(Topic::Reroute))?;
@@ -198,12 +198,12 @@ impl<L: Log, S: State> Gate<L, S> {
         Ok(Phase::Running)
     }
 
-    fn has_learned(&mut self) -> Result<bool, Fault> {
+    fn has_learned(&mut self) -> bool {
         if self.learn_until.is_none() {
-            return Ok(false);
+            return false;
         }
-        self.skip_markers()?;
-        Ok(self.learn_until.iter().flatten().all(|(place, end)| self.cursor.get(place) >= Some(end)))
+        self.skip_markers();
+        self.learn_until.iter().flatten().all(|(place, end)| self.cursor.get(place) >= Some(end))
     }
 
     /// The partitions of `topic` for the shards that are owned, or for those that are not.

@@ -48,7 +48,7 @@ impl Connection {
         let always = [
             ("bootstrap.servers", self.brokers.as_str()),
             ("allow.auto.create.topics", "false"),
-            // It limits no consumer, but may not exceed `fetch.max.bytes`.
+            // It limits none of these clients, but may not exceed `fetch.max.bytes`.
             ("message.max.bytes", "65536"),
         ];
         for (name, value) in

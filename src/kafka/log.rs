@@ -8,12 +8,11 @@ use rdkafka::error::KafkaError;
 use tracing::warn;
 
 use super::binding::{self, Wanted};
-use super::causes::drop_in_background;
 use super::committer::Committer;
 use super::member::Member;
 use super::meta::Meta;
-use super::native::Reader;
 use super::patrol::Patrol;
+use super::wire::{Reader, cannot};
 use super::{Cluster, Lag, topics};
 use crate::gate::{Batch, Change, Chunk, Fault, Isolation, Layout, Log, Offsets, Place, Topic};
 
@@ -206,42 +205,40 @@ impl Log for KafkaLog {
             Some(reader) => reader,
             none => none.insert(self.cluster.reader()?),
         };
-        from.iter()
-            .try_for_each(|(&place, &offset)| reader.start(place, offset))
-            .map_err(|error| self.cluster.fault("read", error))
+        reader.start(from);
+        Ok(())
     }
 
-    fn stop_reading(&mut self, places: &[Place]) -> Result<(), Fault> {
-        let Some(reader) = &mut self.reader else { return Ok(()) };
-        places
-            .iter()
-            .try_for_each(|&place| reader.stop(place))
-            .map_err(|error| self.cluster.fault("stop reading", error))
+    fn stop_reading(&mut self, places: &[Place]) {
+        self.reader.iter_mut().for_each(|reader| reader.stop(places));
     }
 
     fn drop_reader(&mut self) {
-        if let Some(reader) = self.reader.take() {
-            drop_in_background(reader);
-        }
+        self.reader = None;
     }
 
     fn read(&mut self, chunk: &mut Chunk) -> Result<(), Fault> {
-        let Some(reader) = &mut self.reader else { return Ok(()) };
-        reader.read(chunk).map_err(|error| self.cluster.fault("read", error))
+        self.reader.as_mut().map_or(Ok(()), |reader| reader.read(chunk).map_err(cannot("read")))
     }
 
-    fn positions(&mut self) -> Result<Offsets, Fault> {
-        self.reader.as_ref().map_or(Ok(Offsets::new()), Reader::positions)
+    fn is_catching_up(&self) -> bool {
+        self.reader.as_ref().is_some_and(Reader::is_catching_up)
+    }
+
+    fn positions(&self) -> Offsets {
+        self.reader.as_ref().map(|reader| reader.positions().clone()).unwrap_or_default()
     }
 
     fn submit(&mut self, batch: Batch) {
         if let Some(committer) = &self.committer {
             committer.submit(batch);
+            self.reader.iter().for_each(|reader| reader.hold(true));
         }
     }
 
     fn outcome(&mut self) -> Option<(Batch, Result<Offsets, Fault>)> {
         let (batch, outcome) = self.committer.as_ref()?.outcome()?;
+        self.reader.iter().for_each(|reader| reader.hold(false));
         if outcome.is_ok() {
             self.patrol.board().committed.clone_from(&batch.offsets);
         }

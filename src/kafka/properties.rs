@@ -1,12 +1,10 @@
 //! Checks the librdkafka properties that a user gives. No message quotes a value: it may be a secret.
 
-use std::collections::BTreeMap;
-
 use rdkafka::ClientConfig;
 use rdkafka::error::KafkaError;
 use rdkafka::types::RDKafkaConfRes;
-use secrecy::{ExposeSecret, SecretString};
 
+use super::Connection;
 use super::wire::{LOGIN_PROPERTIES, TLS_PROPERTIES};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -106,7 +104,7 @@ pub fn reserved() -> impl Iterator<Item = &'static str> {
     RESERVED.iter().map(|(name, ..)| *name)
 }
 
-/// The properties for TLS and SASL that librdkafka and the gate's producer both follow.
+/// The properties for TLS and SASL that librdkafka and the gate's own connections both follow.
 pub fn for_security() -> impl Iterator<Item = &'static str> {
     TLS_PROPERTIES.into_iter().chain(LOGIN_PROPERTIES)
 }
@@ -130,7 +128,9 @@ pub fn check(name: &str, value: &str) -> Result<Accepted, String> {
     let secures =
         ["ssl.", "sasl.", "https.", "enable.ssl.", "enable.sasl."].iter().any(|it| name.starts_with(it));
     if secures && !for_security().any(|supported| supported == name) {
-        return Err("the gate's producer does not support it. docs/security.md lists what it does".into());
+        return Err(
+            "the gate's own connections do not support it. docs/security.md lists what they do".into()
+        );
     }
     if name == "https.ca.location" && (value == "probe" || std::path::Path::new(value).is_dir()) {
         return Err("expected a PEM file. Leave it out to trust the system's authorities".into());
@@ -145,17 +145,12 @@ pub fn check(name: &str, value: &str) -> Result<Accepted, String> {
 }
 
 /// Finds what librdkafka would report only on connecting, or never.
-pub fn check_together(properties: &BTreeMap<String, SecretString>) -> Result<(), String> {
-    let get = |name: &str| properties.get(name).map(ExposeSecret::expose_secret);
-    let uses_sasl = get("security.protocol").is_some_and(|name| name.to_lowercase().starts_with("sasl"));
+pub fn check_together(connection: &Connection) -> Result<(), String> {
+    let get = |name| connection.property(name);
     let has_login = get("sasl.username").is_some() && get("sasl.password").is_some();
     match get("sasl.mechanism") {
-        _ if !uses_sasl => Ok(()),
-        Some("OAUTHBEARER")
-            if get("sasl.oauthbearer.method").is_some_and(|it| it.eq_ignore_ascii_case("oidc")) =>
-        {
-            Ok(())
-        }
+        _ if !connection.uses_sasl() => Ok(()),
+        Some("OAUTHBEARER") if connection.is_one_of("sasl.oauthbearer.method", &["oidc"]) => Ok(()),
         Some("OAUTHBEARER") => {
             Err("OAUTHBEARER needs the property `sasl.oauthbearer.method` set to oidc".into())
         }

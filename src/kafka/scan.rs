@@ -5,37 +5,16 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use super::Cluster;
-use super::connection::isolation_level;
-use super::native::Reader;
+use super::wire::{Reader, cannot};
 use crate::event::Record;
 use crate::gate::{Chunk, Fault, Isolation, Offsets, Place, Topic};
 
 /// Longer than a dead gate's open transaction holds readers up.
 const STALL_LIMIT: Duration = Duration::from_secs(30);
 
-/// A fetch is decompressed whole, and each record costs some hundred bytes more, so these small
-/// numbers are what bounds memory under a backlog.
-const DEFAULTS: [(&str, &str); 7] = [
-    ("fetch.max.bytes", "1048576"),
-    ("max.partition.fetch.bytes", "1048576"),
-    ("queued.min.messages", "10000"),
-    ("queued.max.messages.kbytes", "5120"),
-    ("fetch.queue.backoff.ms", "1"),
-    ("fetch.error.backoff.ms", "50"),
-    // A partition that is started waits for the fetch under way.
-    ("fetch.wait.max.ms", "100"),
-];
-
 impl Cluster {
     pub(super) fn reader(&self) -> Result<Reader, Fault> {
-        let fixed = [
-            isolation_level(Isolation::Committed),
-            ("auto.offset.reset", "error"),
-            ("enable.auto.commit", "false"),
-            ("enable.auto.offset.store", "false"),
-            ("enable.partition.eof", "true"),
-        ];
-        Reader::new(&self.connection.config(&DEFAULTS, &fixed), &self.names, &self.causes)
+        Reader::new(&self.connection, &self.names).map_err(cannot("read"))
     }
 
     /// All that each partition of `topic` holds now.
@@ -59,25 +38,21 @@ impl Cluster {
             return Ok(());
         }
         let mut reader = self.reader()?;
-        let failed = |error| self.fault("read", error);
-        for (place, stretch) in &stretches {
-            reader.start(*place, stretch.start).map_err(failed)?;
-        }
+        reader.start(&stretches.iter().map(|(place, stretch)| (*place, stretch.start)).collect());
         let mut ends: Offsets = stretches.iter().map(|(place, stretch)| (*place, stretch.end)).collect();
         let (mut chunk, mut heard_at) = (Chunk::default(), Instant::now());
         while let Some(place) = ends.keys().next().copied() {
             chunk.clear();
-            reader.read(&mut chunk).map_err(failed)?;
+            reader.read(&mut chunk).map_err(cannot("read"))?;
             for fetched in
                 chunk.fetched.iter().filter(|fetched| Some(&fetched.offset) < ends.get(&fetched.place))
             {
                 visit(fetched.place, fetched.offset, &chunk.record(fetched))?;
             }
-            for (place, position) in reader.positions()? {
-                if Some(&position) >= ends.get(&place) {
-                    ends.remove(&place);
-                    reader.stop(place).map_err(failed)?;
-                }
+            let finished = ends.extract_if(.., |place, end| reader.positions().get(place) >= Some(end));
+            let finished: Vec<_> = finished.map(|(place, _)| place).collect();
+            if !finished.is_empty() {
+                reader.stop(&finished);
             }
             if !chunk.fetched.is_empty() {
                 heard_at = Instant::now();
@@ -87,7 +62,6 @@ impl Cluster {
                 thread::park_timeout(Duration::from_millis(100));
             }
         }
-        super::causes::drop_in_background(reader);
         Ok(())
     }
 }

@@ -2,10 +2,8 @@
 
 use std::time::Duration;
 
-use kafka_protocol::ResponseError;
-
 use super::Cluster;
-use super::wire::{self, Cause, Membership, Outcome, Producer};
+use super::wire::{Membership, Outcome, Producer, cannot};
 use crate::event::Record;
 use crate::gate::{Batch, Fault, Isolation, Layout, Offsets, Place, Step, Topic};
 
@@ -32,13 +30,7 @@ impl Writer {
         let failed = cannot("start transactions");
         let mut producer =
             Producer::new(&cluster.connection, &cluster.names, layout, Some(id)).map_err(&failed)?;
-        // A new epoch makes the coordinator forget the outcome, so all that can wait comes before it.
-        let last = producer.last_outcome().map_err(&failed)?;
-        let open = if last.is_some() { with_open_transactions(cluster, layout)? } else { Vec::new() };
-        producer.start_epoch().map_err(&failed)?;
-        if let Some(outcome) = last {
-            producer.begin(group, open.into_iter()).and_then(|()| producer.end(outcome)).map_err(failed)?;
-        }
+        producer.take_over(group, with_open_transactions(cluster, layout)?).map_err(failed)?;
         Ok(Self { producer })
     }
 
@@ -100,15 +92,4 @@ fn with_open_transactions(cluster: &Cluster, layout: &Layout) -> Result<Vec<Plac
     let stable = cluster.ends(&places, Isolation::Committed)?;
     places.retain(|place| stable.get(place) < ends.get(place));
     Ok(places)
-}
-
-fn cannot(doing: &str) -> impl Fn(wire::Error) -> Fault {
-    use ResponseError::*;
-    move |error| match error.cause {
-        Cause::Refused(IllegalGeneration | UnknownMemberId | RebalanceInProgress) => Fault::Rebalanced,
-        Cause::Refused(MessageTooLarge | RecordListTooLarge) => {
-            Fault::TooLarge(format!("cannot {doing}: {error}"))
-        }
-        _ => Fault::Kafka(format!("cannot {doing}: {error}")),
-    }
 }

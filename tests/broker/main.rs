@@ -17,6 +17,7 @@ mod operations;
 mod order;
 mod producer;
 mod quiet;
+mod reader;
 mod refusals;
 mod reset;
 mod security;

@@ -36,8 +36,17 @@ fn a_request_that_loses_its_answer_is_repeated_and_acts_once() {
 /// Kafka 4 completes such a transaction without the marker that lets readers see it.
 #[test]
 fn output_whose_partition_has_no_leader_at_the_commit_reaches_its_readers() {
-    let cluster = Cluster::start(ClusterOptions { nodes: 3, ..ClusterOptions::default() });
-    for is_killed_too in [false, true] {
+    enum Death {
+        Never,
+        BeforeTheRepair,
+        InTheRepair,
+    }
+    use Death::{BeforeTheRepair, InTheRepair, Never};
+    // The first telltale timeout is too long for this cluster.
+    let properties = vec!["transaction.max.timeout.ms=300000".into()];
+    let cluster =
+        Cluster::start(ClusterOptions { nodes: 3, proxied: true, properties, ..ClusterOptions::default() });
+    for death in [Never, BeforeTheRepair, InTheRepair] {
         let pipeline = Pipeline::new(&cluster, 1);
         cluster.create_with_replicas(&pipeline.output, 1, 1, &[("min.insync.replicas", "1")]);
         let node = cluster.leaders(&pipeline.output)[0].unwrap();
@@ -49,12 +58,22 @@ fn output_whose_partition_has_no_leader_at_the_commit_reaches_its_readers() {
         gate.signal("CONT");
         let offsets = pipeline.offsets();
         eventually("the commit", || offsets.committed(&pipeline.input, 1) == Some(vec![1]));
-        if is_killed_too {
-            gate.kill();
-            gate = instance.spawn();
+        match death {
+            Never => {}
+            BeforeTheRepair => {
+                gate.kill();
+                gate = instance.spawn();
+            }
+            InTheRepair => cluster.proxy().cut_at_next(ApiKey::AddPartitionsToTxn),
         }
         cluster.restart_node(node);
         cluster.wait_until_up();
+        if let InTheRepair = death {
+            eventually("the repair", || cluster.proxy().is_cut());
+            gate.kill();
+            cluster.proxy().heal();
+            gate = instance.spawn();
+        }
         gate.wait_until_ready();
         pipeline.assert_exact();
         eventually("the node to catch up", || cluster.is_replicated());

@@ -187,9 +187,8 @@ impl Log for Client {
         Ok(())
     }
 
-    fn stop_reading(&mut self, places: &[Place]) -> Result<(), Fault> {
+    fn stop_reading(&mut self, places: &[Place]) {
         self.reading.retain(|place, _| !places.contains(place));
-        Ok(())
     }
 
     fn drop_reader(&mut self) {
@@ -213,8 +212,12 @@ impl Log for Client {
         if chunk.fetched.is_empty() { Ok(()) } else { self.may_fail() }
     }
 
-    fn positions(&mut self) -> Result<Offsets, Fault> {
-        Ok(self.reading.clone())
+    fn is_catching_up(&self) -> bool {
+        self.broker.borrow().now_ms % 2 == 0
+    }
+
+    fn positions(&self) -> Offsets {
+        self.reading.clone()
     }
 
     fn submit(&mut self, batch: Batch) {

@@ -31,7 +31,7 @@ pub struct ClusterOptions {
     /// With more than one, every topic is replicated to all of them.
     pub nodes: usize,
     /// `NAME=VALUE`, over the defaults. `{listeners}` stands for the node's usual listeners, so that
-    /// `listeners={listeners},SSL://…` adds one.
+    /// `listeners={listeners},SSL://…` adds one. `{node}` stands for its index.
     pub properties: Vec<String>,
     /// Whether gates connect through [`Cluster::proxy`]. The harness's own clients never do.
     pub proxied: bool,
@@ -231,6 +231,7 @@ fn properties(
     if !options.full_speed {
         all.extend(IMPATIENT.map(String::from));
     }
-    all.extend(options.properties.iter().map(|property| property.replace("{listeners}", &listeners)));
+    let fill = |it: &String| it.replace("{listeners}", &listeners).replace("{node}", &index.to_string());
+    all.extend(options.properties.iter().map(fill));
     all
 }

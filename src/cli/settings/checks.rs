@@ -24,7 +24,7 @@ impl Settings {
         });
         worded
             .chain(Rule::compile(&self.rule).err())
-            .chain(properties::check_together(&self.kafka.properties).err())
+            .chain(properties::check_together(&self.kafka.connection()).err())
             .collect()
     }
 

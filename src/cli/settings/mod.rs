@@ -56,6 +56,12 @@ pub struct KafkaSettings {
     pub properties: BTreeMap<String, SecretString>,
 }
 
+impl KafkaSettings {
+    fn connection(&self) -> Connection {
+        Connection { brokers: self.brokers.join(","), properties: self.properties.clone() }
+    }
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct InputSettings {
     pub topic: Option<String>,
@@ -159,7 +165,7 @@ impl Settings {
         if self.kafka.brokers.is_empty() {
             return Err(missing("kafka.brokers", "--brokers"));
         }
-        Ok(Connection { brokers: self.kafka.brokers.join(","), properties: self.kafka.properties.clone() })
+        Ok(self.kafka.connection())
     }
 
     pub fn compiled_rule(&self) -> Outcome<Rule> {

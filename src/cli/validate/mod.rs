@@ -6,7 +6,7 @@ mod sample;
 mod topics;
 
 use super::{Outcome, Output, Settings, component};
-use crate::gate::{Fault, Topic};
+use crate::gate::{Fault, Layout, Topic};
 use crate::kafka::{Cluster, Writer};
 use findings::Findings;
 
@@ -81,7 +81,9 @@ fn check_group(cluster: &Cluster, findings: &mut Findings) -> bool {
 /// Under an id of its own, since a running gate's would be fenced.
 fn check_transactions(cluster: &Cluster, findings: &mut Findings) {
     let prefix = cluster.names.own("");
-    match Writer::new(cluster, &Default::default(), &cluster.names.own("validate"), &cluster.names.group()) {
+    let mut no_topics = Layout::default();
+    no_topics.targets.iter_mut().for_each(|target| target.partitions = 0);
+    match Writer::new(cluster, &no_topics, &cluster.names.own("validate"), &cluster.names.group()) {
         Ok(_) => findings.ok("rights", format!("Transactional ids that start with {prefix} can be used")),
         Err(fault) => findings.error(
             "rights",

@@ -1,13 +1,9 @@
-//! All unsafe code: the parts of librdkafka that the `rdkafka` crate lacks or makes unfit for the gate.
-//!
-//! - Its consumer takes one record a call, and panics on a header name that is not UTF-8.
-//! - It cannot show a topic's id or a member's generation, or change one topic setting.
+//! All unsafe code: the parts of librdkafka that the `rdkafka` crate lacks. It cannot show a topic's id
+//! or a member's generation, or change one topic setting.
 #![allow(unsafe_code)]
 
 mod admin;
-mod client;
 mod group;
-mod reader;
 
 use std::ffi::{CStr, CString, c_char, c_int};
 use std::fmt;
@@ -19,7 +15,6 @@ pub use admin::{Description, describe_topics, set_topic_config};
 pub use group::member_in_generation;
 use rdkafka::bindings as sys;
 use rdkafka::error::RDKafkaErrorCode;
-pub use reader::Reader;
 
 #[derive(Clone, Debug)]
 pub struct Error {

@@ -1,23 +1,22 @@
 //! Which broker to ask, the connections to them, and asking again.
 
 use std::collections::BTreeMap;
-use std::collections::btree_map::Entry;
+use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
-use kafka_protocol::messages::{FindCoordinatorRequest, MetadataRequest, TopicName};
+use kafka_protocol::messages::{BrokerId, FindCoordinatorRequest, MetadataRequest, TopicName};
 use kafka_protocol::protocol::{Request, StrBytes};
+use uuid::Uuid;
 
+use super::dialer::Dialer;
 use super::link::{Address, Link};
-use super::login::Login;
-use super::tls::Tls;
-use super::{Cause, Error, text};
-use crate::kafka::Connection;
-use crate::kafka::connection::{CLIENT_ID, TIMEOUT};
+use super::{Cause, Error};
+use crate::kafka::connection::TIMEOUT;
 
-/// Short, since the usual wait is for the markers of the transaction before.
+/// Short, since the usual wait is for a transaction's markers.
 const FIRST_PAUSE: Duration = Duration::from_micros(300);
 const LONGEST_PAUSE: Duration = Duration::from_millis(100);
 /// For a question that another broker could answer too. It doubles with each silence.
@@ -36,16 +35,25 @@ enum Lane {
     Control,
 }
 
+pub struct Routes {
+    pub topic_id: Uuid,
+    /// Those that have a leader.
+    pub partitions: BTreeMap<i32, Route>,
+}
+
+pub struct Route {
+    pub leader: Address,
+    pub epoch: i32,
+    pub in_sync: BTreeMap<BrokerId, Address>,
+}
+
 pub struct Brokers {
-    tls: Option<Tls>,
-    login: Option<Login>,
-    client_id: StrBytes,
-    bootstrap: Vec<Address>,
+    dialer: Arc<Dialer>,
     /// Whom to ask for the way, the next one last.
     guides: Vec<Address>,
     links: BTreeMap<(Address, Lane), Link>,
     coordinators: BTreeMap<(Coordinator, StrBytes), Address>,
-    leaders: BTreeMap<TopicName, BTreeMap<i32, Address>>,
+    routes: BTreeMap<TopicName, Routes>,
     deadline: Instant,
     patience: Duration,
     /// Set when a request got no answer, and so may still be on its way.
@@ -54,23 +62,17 @@ pub struct Brokers {
 
 impl Brokers {
     /// Connects to none yet.
-    pub fn new(connection: &Connection) -> Result<Self, Error> {
-        let entries = connection.brokers.split([',', ' ']).filter(|entry| !entry.is_empty());
-        let mut bootstrap: Vec<_> = entries.map(Address::parse).collect();
-        fastrand::shuffle(&mut bootstrap);
-        Ok(Self {
-            tls: Tls::new(connection).map_err(Error::local)?,
-            login: Login::new(connection),
-            client_id: text(connection.property(CLIENT_ID.0).unwrap_or(CLIENT_ID.1)),
-            bootstrap,
+    pub fn new(dialer: Arc<Dialer>) -> Self {
+        Self {
+            dialer,
             guides: Vec::new(),
             links: BTreeMap::new(),
             coordinators: BTreeMap::new(),
-            leaders: BTreeMap::new(),
+            routes: BTreeMap::new(),
             deadline: Instant::now(),
             patience: FIRST_PATIENCE,
             has_strays: false,
-        })
+        }
     }
 
     /// Repeats `attempt` for up to `limit`, while its errors are of a kind that passes.
@@ -86,10 +88,8 @@ impl Brokers {
                 Err(error) if error.may_pass() && Instant::now() + pause < self.deadline => {
                     if !error.is_early() {
                         self.coordinators.clear();
-                        self.leaders.clear();
-                        // A broker that is cut off from the others goes on giving old directions.
-                        let turn = self.guides.len().min(1);
-                        self.guides.rotate_right(turn);
+                        self.routes.clear();
+                        self.turn_to_next_guide();
                         pause = pause.max(LONGEST_PAUSE / 20);
                     }
                 }
@@ -138,7 +138,7 @@ impl Brokers {
 
     pub fn ask_any<R: Request>(&mut self, request: &R) -> Result<R::Response, Error> {
         if self.guides.is_empty() {
-            self.guides.clone_from(&self.bootstrap);
+            self.guides.clone_from(&self.dialer.bootstrap);
         }
         let guide = self.guides.pop().ok_or_else(|| Error::local("kafka.brokers names no broker"))?;
         let answer = self.on_link((&guide, Lane::Control), self.patience, |link| link.ask(request))?;
@@ -146,15 +146,28 @@ impl Brokers {
         Ok(answer)
     }
 
+    /// A broker that is cut off from the others goes on giving old directions.
+    pub fn turn_to_next_guide(&mut self) {
+        let turn = self.guides.len().min(1);
+        self.guides.rotate_right(turn);
+    }
+
     pub fn leader(&mut self, topic: &TopicName, partition: i32) -> Result<Address, Error> {
-        if !self.leaders.contains_key(topic) {
-            self.find_leaders(topic)?;
+        if !self.routes.contains_key(topic) {
+            let routes = self.find_routes(topic).map_err(|error| error.about(topic.as_str()))?;
+            self.routes.insert(topic.clone(), routes);
         }
-        let leader = self.leaders.get(topic).and_then(|leaders| leaders.get(&partition)).cloned();
+        let leader = self.routes[topic].partitions.get(&partition).map(|route| route.leader.clone());
         leader.ok_or_else(|| Error::from(ResponseError::LeaderNotAvailable).at(topic, partition))
     }
 
-    fn find_leaders(&mut self, topic: &TopicName) -> Result<(), Error> {
+    /// Asks one broker, once.
+    pub fn fresh_routes(&mut self, topic: &TopicName) -> Result<Routes, Error> {
+        self.deadline = Instant::now() + TIMEOUT;
+        self.find_routes(topic)
+    }
+
+    fn find_routes(&mut self, topic: &TopicName) -> Result<Routes, Error> {
         let answer = self.ask_any(&leaders_request([topic].into_iter()))?;
         let addresses: BTreeMap<_, _> = (answer.brokers.into_iter())
             .map(|broker| (broker.node_id, Address { host: broker.host, port: broker.port as u16 }))
@@ -162,13 +175,14 @@ impl Brokers {
         // The bootstrap brokers may all have left the cluster by the time that a guide is needed.
         let unknown: Vec<_> = addresses.values().filter(|it| !self.guides.contains(it)).cloned().collect();
         self.guides.splice(..0, unknown);
-        for found in answer.topics {
-            Error::check(found.error_code).map_err(|error| error.about(topic.as_str()))?;
-            let leaders = (found.partitions.iter())
-                .filter_map(|it| Some((it.partition_index, addresses.get(&it.leader_id)?.clone())));
-            self.leaders.insert(topic.clone(), leaders.collect());
-        }
-        Ok(())
+        let found = answer.topics.first().ok_or(ResponseError::UnknownTopicOrPartition)?;
+        Error::check(found.error_code)?;
+        let partitions = found.partitions.iter().filter_map(|it| {
+            let in_sync = it.isr_nodes.iter().filter_map(|id| Some((*id, addresses.get(id)?.clone())));
+            let leader = addresses.get(&it.leader_id)?.clone();
+            Some((it.partition_index, Route { leader, epoch: it.leader_epoch, in_sync: in_sync.collect() }))
+        });
+        Ok(Routes { topic_id: found.topic_id, partitions: partitions.collect() })
     }
 
     fn coordinator(&mut self, kind: Coordinator, key: &StrBytes) -> Result<Address, Error> {
@@ -190,32 +204,18 @@ impl Brokers {
     ) -> Result<T, Error> {
         let (key, deadline) = ((address.clone(), lane), self.deadline);
         let left = || deadline.saturating_duration_since(Instant::now()).max(LONGEST_PAUSE);
-        let outcome = self.link(&key, self.patience.min(left())).and_then(|link| {
+        let link = self.dialer.renew(self.links.remove(&key), address, self.patience.min(left()));
+        let outcome = link.and_then(|mut link| {
             link.wait_at_most(patience.min(left()))?;
-            work(link)
+            let outcome = work(&mut link)?;
+            self.links.insert(key, link);
+            Ok(outcome)
         });
         outcome.map_err(|error| {
-            self.links.remove(&key);
             if error.cause == Cause::Unanswered {
                 (self.has_strays, self.patience) = (true, (self.patience * 2).min(TIMEOUT));
             }
             error.about(address)
-        })
-    }
-
-    fn link(&mut self, key: &(Address, Lane), patience: Duration) -> Result<&mut Link, Error> {
-        if self.links.get(key).is_some_and(Link::is_stale) {
-            self.links.remove(key);
-        }
-        Ok(match self.links.entry(key.clone()) {
-            Entry::Occupied(link) => link.into_mut(),
-            Entry::Vacant(slot) => {
-                let mut link = Link::open(&key.0, self.tls.as_ref(), &self.client_id, patience)?;
-                if let Some(login) = &mut self.login {
-                    login.log_in(&mut link)?;
-                }
-                slot.insert(link)
-            }
         })
     }
 }

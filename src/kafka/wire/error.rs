@@ -6,7 +6,9 @@ use kafka_protocol::ResponseError;
 use kafka_protocol::messages::TopicName;
 use kafka_protocol::protocol::StrBytes;
 
-#[derive(Debug)]
+use crate::gate::Fault;
+
+#[derive(Clone, Debug)]
 pub struct Error {
     pub cause: Cause,
     text: String,
@@ -49,6 +51,13 @@ impl Error {
     /// The coordinator is still writing a transaction's markers.
     pub(super) fn is_early(&self) -> bool {
         self.cause == Cause::Refused(ResponseError::ConcurrentTransactions)
+    }
+
+    pub(super) fn is_fenced(&self) -> bool {
+        matches!(
+            self.cause,
+            Cause::Refused(ResponseError::ProducerFenced | ResponseError::InvalidProducerEpoch)
+        )
     }
 
     pub(super) fn may_pass(&self) -> bool {
@@ -94,4 +103,15 @@ pub fn gravest(outcomes: impl Iterator<Item = Result<(), Error>>) -> Result<(), 
     errors
         .min_by_key(|error| (error.cause == follows, error.may_pass(), error.is_early()))
         .map_or(Ok(()), Err)
+}
+
+pub fn cannot(doing: &str) -> impl Fn(Error) -> Fault {
+    use ResponseError::*;
+    move |error| match error.cause {
+        Cause::Refused(IllegalGeneration | UnknownMemberId | RebalanceInProgress) => Fault::Rebalanced,
+        Cause::Refused(MessageTooLarge | RecordListTooLarge) => {
+            Fault::TooLarge(format!("cannot {doing}: {error}"))
+        }
+        _ => Fault::Kafka(format!("cannot {doing}: {error}")),
+    }
 }

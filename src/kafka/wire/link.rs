@@ -5,6 +5,7 @@ use std::io::{self, BufReader, Read, Write};
 use std::net::{TcpStream, ToSocketAddrs};
 use std::time::{Duration, Instant};
 
+use bytes::Bytes;
 use kafka_protocol::messages::{ApiKey, ApiVersionsRequest, RequestHeader, ResponseHeader};
 use kafka_protocol::protocol::{Decodable, Encodable, HeaderVersion, Request, StrBytes};
 
@@ -13,10 +14,12 @@ use super::{Error, text};
 
 /// Load balancers drop quiet connections without a word, some after four minutes.
 const IDLE_LIMIT: Duration = Duration::from_secs(120);
-const MAX_ANSWER_BYTES: usize = 64 << 20;
+/// What another protocol says first reads as a far greater length.
+const MAX_GREETING_BYTES: usize = 1 << 20;
 
-/// The newest version of each request that means what this producer takes it to mean.
-const VERSIONS: [(ApiKey, i16); 11] = [
+/// The newest version of each request that means what the gate takes it to mean.
+const VERSIONS: [(ApiKey, i16); 12] = [
+    (ApiKey::Fetch, 13),
     (ApiKey::Metadata, 12),
     (ApiKey::FindCoordinator, 3),
     (ApiKey::SaslHandshake, 1),
@@ -146,15 +149,21 @@ impl Link {
 
     /// The answer to the oldest request that has had none.
     pub fn receive<R: Request>(&mut self) -> Result<R::Response, Error> {
+        self.receive_after::<R>(drop)
+    }
+
+    /// The same, but `admit` learns its size before it takes any memory.
+    pub fn receive_after<R: Request>(&mut self, admit: impl FnOnce(usize)) -> Result<R::Response, Error> {
         let (version, mut length) = (self.version::<R>()?, [0; 4]);
         self.stream.read_exact(&mut length)?;
         let length = u32::from_be_bytes(length) as usize;
-        if length > MAX_ANSWER_BYTES {
+        if R::KEY == ApiVersionsRequest::KEY && length > MAX_GREETING_BYTES {
             return Err(io::Error::other("the answer is not Kafka's. Check security.protocol").into());
         }
+        admit(length);
         let mut frame = vec![0; length];
         self.stream.read_exact(&mut frame)?;
-        let frame = &mut frame.as_slice();
+        let frame = &mut Bytes::from(frame);
         let header = ResponseHeader::decode(frame, R::Response::header_version(version));
         self.received = self.received.wrapping_add(1);
         if header.map_err(io::Error::other)?.correlation_id != self.received {
@@ -163,7 +172,7 @@ impl Link {
         Ok(R::Response::decode(frame, version).map_err(io::Error::other)?)
     }
 
-    fn version<R: Request>(&self) -> Result<i16, Error> {
+    pub fn version<R: Request>(&self) -> Result<i16, Error> {
         let unsupported = || Error::local(format!("the broker has no usable version of request {}", R::KEY));
         self.versions.get(&R::KEY).copied().ok_or_else(unsupported)
     }

@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use kafka_protocol::messages::{SaslAuthenticateRequest, SaslHandshakeRequest};
+use parking_lot::Mutex;
 use rsasl::prelude::{Mechname, SASLClient, SASLConfig};
 
 use super::link::Link;
@@ -27,16 +28,16 @@ pub const PROPERTIES: [&str; 12] = [
 
 pub struct Login {
     connection: Connection,
-    token: Option<Token>,
+    token: Mutex<Option<Token>>,
 }
 
 impl Login {
     /// `None` unless `security.protocol` asks for it.
     pub fn new(connection: &Connection) -> Option<Self> {
-        connection.uses_sasl().then(|| Self { connection: connection.clone(), token: None })
+        connection.uses_sasl().then(|| Self { connection: connection.clone(), token: Mutex::default() })
     }
 
-    pub fn log_in(&mut self, link: &mut Link) -> Result<(), Error> {
+    pub fn log_in(&self, link: &mut Link) -> Result<(), Error> {
         let mechanism = self.get("sasl.mechanism").to_owned();
         Error::check(
             link.ask(&SaslHandshakeRequest::default().with_mechanism(text(&mechanism)))?.error_code,
@@ -67,8 +68,9 @@ impl Login {
     }
 
     /// A token that a broker refuses is not offered again.
-    fn present_token(&mut self, link: &mut Link) -> Result<(), Error> {
-        let token = match self.token.take().filter(Token::is_fresh) {
+    fn present_token(&self, link: &mut Link) -> Result<(), Error> {
+        let known = self.token.lock().clone();
+        let token = match known.filter(Token::is_fresh) {
             Some(token) => token,
             None => {
                 Token::fetch(&self.connection).map_err(|error| error.about("cannot get an OAuth token"))?
@@ -78,7 +80,7 @@ impl Login {
         let extensions: String =
             extensions.filter(|pair| !pair.is_empty()).flat_map(|pair| [pair, "\x01"]).collect();
         let outcome = declare(link, format!("n,,\x01auth=Bearer {}\x01{extensions}\x01", token.text()));
-        self.token = Some(token).filter(|_| outcome.as_ref().err().is_none_or(Error::may_pass));
+        *self.token.lock() = Some(token).filter(|_| outcome.as_ref().err().is_none_or(Error::may_pass));
         outcome
     }
 

@@ -1,36 +1,40 @@
-//! The gate's own transactional producer.
-//!
-//! librdkafka sends one request for each partition, which a broker serves one after another, so its
-//! transactions grow longer with every partition written. This one sends one request to each broker.
+//! The gate's own clients for records, on Kafka's wire protocol.
 
+mod batch;
 mod brokers;
-mod ending;
+mod dialer;
 mod error;
 mod link;
 mod login;
-mod produce;
-mod producer;
-mod records;
+mod reading;
 mod tls;
 mod token;
-mod transaction;
+mod writing;
 
-pub use ending::Outcome;
-pub use error::{Cause, Error};
+use error::Cause;
+pub use error::{Error, cannot};
 use kafka_protocol::messages::TopicName;
 use kafka_protocol::protocol::StrBytes;
 pub use login::PROPERTIES as LOGIN_PROPERTIES;
-pub use producer::Producer;
+pub use reading::Reader;
 pub use tls::PROPERTIES as TLS_PROPERTIES;
-pub use transaction::Membership;
+pub use writing::{Membership, Outcome, Producer};
 
-use crate::gate::Place;
+use super::Names;
+use crate::gate::{Place, Topic};
 
 fn text<T: From<StrBytes>>(text: &str) -> T {
     StrBytes::from_string(text.to_owned()).into()
 }
 
-/// `entries` come in the order of their places.
+/// Indexed by `topic as usize`.
+type TopicNames = [TopicName; Topic::ALL.len()];
+
+fn topic_names(names: &Names) -> TopicNames {
+    Topic::ALL.map(|topic| text(names.topic(topic)))
+}
+
+/// Groups each run of `entries` that share a topic.
 fn by_topic<T>(
     names: &[TopicName],
     entries: impl Iterator<Item = (Place, T)>,

@@ -16,7 +16,7 @@ use crate::kafka::connection::TIMEOUT;
 /// For a provider that does not say.
 const ASSUMED_LIFE_SECONDS: u64 = 60;
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 pub struct Token {
     access_token: SecretString,
     #[serde(default)]

@@ -8,13 +8,14 @@ use kafka_protocol::messages::produce_request::{PartitionProduceData, TopicProdu
 use kafka_protocol::messages::{ProduceRequest, ProduceResponse, TopicName};
 use kafka_protocol::records::Compression;
 
-use super::brokers::Brokers;
-use super::error::{check_partition, gravest};
-use super::link::Address;
-use super::records::Stamp;
-use super::{Error, Producer, by_topic};
+use super::Producer;
 use crate::event::Record;
 use crate::gate::{Offsets, Place, Topic};
+use crate::kafka::wire::batch::{Stamp, TRANSACTIONAL};
+use crate::kafka::wire::brokers::Brokers;
+use crate::kafka::wire::error::{check_partition, gravest};
+use crate::kafka::wire::link::Address;
+use crate::kafka::wire::{Error, by_topic};
 
 const ALL_REPLICAS: i16 = -1;
 /// A broker knows a copy of any of a producer's last five batches.
@@ -30,12 +31,14 @@ impl Producer {
             .with_transactional_id(self.transactional_id.clone())
             .with_acks(ALL_REPLICAS)
             .with_timeout_ms(self.timeout.as_millis() as i32);
+        // A broker takes any batch for a producer's first, and only a transaction can take that back.
+        let in_flight = if self.transactional_id.is_some() { MAX_IN_FLIGHT } else { 1 };
         let mut ends = Offsets::new();
         while !unsent.is_empty() {
             let mut round = Round::new();
             for (place, records) in &mut unsent {
                 let batches = round.entry(*place).or_default();
-                while !records.is_empty() && batches.len() < MAX_IN_FLIGHT {
+                while !records.is_empty() && batches.len() < in_flight {
                     let (batch, count) = self.encode(*place, records)?;
                     *records = &records[count..];
                     batches.push((batch, count));
@@ -52,16 +55,12 @@ impl Producer {
 
     fn encode(&mut self, place: Place, records: &[Record]) -> Result<(Bytes, usize), Error> {
         let sequence = self.sequences.entry(place).or_default();
-        let stamp = Stamp {
-            producer_id: self.id.0,
-            epoch: self.epoch,
-            sequence: *sequence,
-            is_transactional: self.transactional_id.is_some(),
-        };
+        let stamp = Stamp { producer_id: self.id.0, epoch: self.epoch, sequence: *sequence };
+        let attributes = if self.transactional_id.is_some() { TRANSACTIONAL } else { 0 };
         // The changelog is mostly hashes, which do not compress.
         let codec = if place.topic == Topic::Changelog { Compression::None } else { self.codec };
         let (batch, count) =
-            self.encoder.encode(records, stamp, codec, self.max_bytes[place.topic as usize])?;
+            self.encoder.encode(records, stamp, attributes, codec, self.max_bytes[place.topic as usize])?;
         *sequence = sequence.wrapping_add(count as i32) & i32::MAX;
         Ok((batch, count))
     }

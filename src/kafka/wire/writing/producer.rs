@@ -2,17 +2,19 @@
 //! broker has acknowledged all of it.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
-use kafka_protocol::messages::{InitProducerIdRequest, ProducerId, TopicName, TransactionalId};
+use kafka_protocol::messages::{InitProducerIdRequest, ProducerId, TransactionalId};
 use kafka_protocol::records::Compression;
 
-use super::brokers::{Brokers, Coordinator};
-use super::records::Encoder;
+use super::encoder::Encoder;
 use super::transaction::Scope;
-use super::{Error, text};
 use crate::gate::{Layout, Place, Topic};
 use crate::kafka::connection::{TIMEOUT, TRANSACTION_TIMEOUT};
+use crate::kafka::wire::brokers::{Brokers, Coordinator};
+use crate::kafka::wire::dialer::Dialer;
+use crate::kafka::wire::{Error, TopicNames, text, topic_names};
 use crate::kafka::{Connection, Names};
 
 /// A batch must fit a log segment, and none is smaller than this.
@@ -23,7 +25,7 @@ pub struct Producer {
     pub(super) brokers: Brokers,
     pub(super) encoder: Encoder,
     pub(super) codec: Compression,
-    pub(super) names: [TopicName; Topic::ALL.len()],
+    pub(super) names: TopicNames,
     pub(super) max_bytes: [usize; Topic::ALL.len()],
     pub(super) timeout: Duration,
     pub(super) transactional_id: Option<TransactionalId>,
@@ -35,7 +37,7 @@ pub struct Producer {
 }
 
 impl Producer {
-    /// It can write after [`Producer::start_epoch`].
+    /// It can write after [`Producer::start_epoch`], or with an id [`Producer::take_over`].
     pub fn new(
         connection: &Connection,
         names: &Names,
@@ -46,10 +48,10 @@ impl Producer {
         let codecs = [("none", Compression::None), ("gzip", Gzip), ("snappy", Snappy), ("zstd", Zstd)];
         let chosen = codecs.into_iter().find(|(name, _)| connection.is_one_of("compression.type", &[name]));
         Ok(Self {
-            brokers: Brokers::new(connection)?,
-            encoder: Encoder::new(),
+            brokers: Brokers::new(Arc::new(Dialer::new(connection)?)),
+            encoder: Encoder::default(),
             codec: chosen.map_or(Lz4, |(_, codec)| codec),
-            names: Topic::ALL.map(|topic| text(names.topic(topic))),
+            names: topic_names(names),
             // A broker that compresses a batch anew can make it a little longer.
             max_bytes: layout.targets.map(|target| (target.max_bytes / 32 * 31).min(MAX_BATCH_BYTES)),
             timeout: Duration::from_millis(connection.number(TRANSACTION_TIMEOUT)),
@@ -64,20 +66,34 @@ impl Producer {
     /// The broker settles what the last epoch left open, and refuses its requests from then on. It
     /// gives no new epoch to a producer that another has fenced.
     pub fn start_epoch(&mut self) -> Result<(), Error> {
-        let request = InitProducerIdRequest::default()
-            .with_transactional_id(self.transactional_id.clone())
-            .with_transaction_timeout_ms(self.timeout.as_millis() as i32)
-            .with_producer_id(self.id)
-            .with_producer_epoch(self.epoch);
-        (self.id, self.epoch) = self.brokers.persist(TIMEOUT * 2, |brokers| {
-            let answer = match &self.transactional_id {
-                Some(id) => brokers.ask_coordinator(Coordinator::Transaction, id, &request)?,
-                None => brokers.ask_any(&request)?,
-            };
-            Error::check(answer.error_code).map(|()| (answer.producer_id, answer.producer_epoch))
-        })?;
+        self.start_epoch_with(self.ordinary_timeout_ms())
+    }
+
+    pub(super) fn start_epoch_with(&mut self, timeout_ms: i32) -> Result<(), Error> {
+        let request = self.epoch_request(timeout_ms);
+        (self.id, self.epoch) =
+            self.brokers.persist(TIMEOUT * 2, |brokers| ask_for_epoch(brokers, &request))?;
         self.sequences.clear();
         self.brokers.has_strays = false;
         Ok(())
     }
+
+    pub(super) fn epoch_request(&self, timeout_ms: i32) -> InitProducerIdRequest {
+        InitProducerIdRequest::default()
+            .with_transactional_id(self.transactional_id.clone())
+            .with_transaction_timeout_ms(timeout_ms)
+            .with_producer_id(self.id)
+            .with_producer_epoch(self.epoch)
+    }
+}
+
+pub fn ask_for_epoch(
+    brokers: &mut Brokers,
+    request: &InitProducerIdRequest,
+) -> Result<(ProducerId, i16), Error> {
+    let answer = match &request.transactional_id {
+        Some(id) => brokers.ask_coordinator(Coordinator::Transaction, id, request)?,
+        None => brokers.ask_any(request)?,
+    };
+    Error::check(answer.error_code).map(|()| (answer.producer_id, answer.producer_epoch))
 }

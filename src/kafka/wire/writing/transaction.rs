@@ -8,10 +8,11 @@ use kafka_protocol::messages::{
     AddOffsetsToTxnRequest, AddPartitionsToTxnRequest, GroupId, TxnOffsetCommitRequest,
 };
 
-use super::brokers::Coordinator;
-use super::error::{check_partition, gravest};
-use super::{Error, Producer, by_topic, text};
+use super::Producer;
 use crate::gate::{Offsets, Place};
+use crate::kafka::wire::brokers::Coordinator;
+use crate::kafka::wire::error::{check_partition, gravest};
+use crate::kafka::wire::{Error, by_topic, text};
 
 /// Where a transaction may write, and so where its markers go.
 #[derive(Default)]
@@ -38,15 +39,15 @@ impl Membership {
 impl Producer {
     /// Begins a transaction that may write to `places` and hold offsets of `group`.
     pub fn begin(&mut self, group: &str, places: impl Iterator<Item = Place>) -> Result<(), Error> {
+        // A request names its epoch but not its transaction, so a late copy could act on this one.
+        if self.brokers.has_strays {
+            self.start_epoch()?;
+        }
         self.scope = Scope { group: text(group), places: places.collect() };
         self.open_scope()
     }
 
     pub(super) fn open_scope(&mut self) -> Result<(), Error> {
-        // A request names its epoch but not its transaction, so a late copy could act on this one.
-        if self.brokers.has_strays {
-            self.start_epoch()?;
-        }
         let id = self.transactional_id.clone().unwrap_or_default();
         let offsets = AddOffsetsToTxnRequest::default()
             .with_transactional_id(id.clone())

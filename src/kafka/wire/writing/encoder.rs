@@ -1,50 +1,34 @@
-//! Kafka's record batch, version 2. `kafka-protocol`'s encoder cannot repeat a header name.
+//! Records into batches.
 
 use std::io::Write;
 
-use bytes::{BufMut, Bytes, BytesMut};
+use bytes::{Bytes, BytesMut};
 use kafka_protocol::compression::{Compressor, Gzip, Snappy, Zstd};
 use kafka_protocol::records::Compression;
-use lz4_flex::frame::{BlockSize, FrameEncoder, FrameInfo};
+use lz4::liblz4::BlockChecksum;
+use lz4::{BlockMode, ContentChecksum};
 
-use super::Error;
 use crate::event::Record;
+use crate::kafka::wire::Error;
+use crate::kafka::wire::batch::{HEADER_BYTES, Header, Stamp};
 
-const HEADER_BYTES: usize = 61;
-/// The length counts what follows it, and so does the checksum.
-const LENGTH_END: usize = 12;
-const CHECKSUM_END: usize = 21;
-const TRANSACTIONAL: i16 = 1 << 4;
 /// More than a record's lengths and deltas take. A header's take no more than its `size` counts.
 const FRAMING_BYTES: usize = 36;
 /// Less than this is not worth a broker's while to decompress.
 const MIN_COMPRESSED_BYTES: usize = 4096;
 
-/// What lets a broker know a batch that it has had before.
-#[derive(Clone, Copy)]
-pub struct Stamp {
-    pub producer_id: i64,
-    pub epoch: i16,
-    pub sequence: i32,
-    pub is_transactional: bool,
-}
-
+#[derive(Default)]
 pub struct Encoder {
     plain: Vec<u8>,
-    lz4: FrameEncoder<Vec<u8>>,
 }
 
 impl Encoder {
-    pub fn new() -> Self {
-        let frame = FrameInfo::new().block_size(BlockSize::Max64KB);
-        Self { plain: Vec::new(), lz4: FrameEncoder::with_frame_info(frame, Vec::new()) }
-    }
-
     /// Encodes the first of `records`, and as many more as fit `max_bytes` uncompressed. Says how many.
     pub fn encode(
         &mut self,
         records: &[Record],
         stamp: Stamp,
+        attributes: i16,
         codec: Compression,
         max_bytes: usize,
     ) -> Result<(Bytes, usize), Error> {
@@ -61,29 +45,22 @@ impl Encoder {
         }
         let is_small = HEADER_BYTES + self.plain.len() <= MIN_COMPRESSED_BYTES.min(max_bytes);
         let (mut batch, codec) = self.compress(if is_small { Compression::None } else { codec })?;
-
-        let (length, mut header) = ((batch.len() - LENGTH_END) as i32, &mut batch[..HEADER_BYTES]);
-        let (base_offset, leader_epoch, version, checksum) = (0, -1, 2, 0);
-        header.put_i64(base_offset);
-        header.put_i32(length);
-        header.put_i32(leader_epoch);
-        header.put_i8(version);
-        header.put_u32(checksum);
-        header.put_i16(codec as i16 | if stamp.is_transactional { TRANSACTIONAL } else { 0 });
-        header.put_i32(count - 1);
-        header.put_i64(first_ms);
-        header.put_i64(latest_ms);
-        header.put_i64(stamp.producer_id);
-        header.put_i16(stamp.epoch);
-        header.put_i32(stamp.sequence);
-        header.put_i32(count);
-        let checksum = crc_fast::crc32_iscsi(&batch[CHECKSUM_END..]);
-        batch[CHECKSUM_END - 4..CHECKSUM_END].copy_from_slice(&checksum.to_be_bytes());
+        let header = Header {
+            first_offset: 0,
+            leader_epoch: -1,
+            attributes: attributes | codec as i16,
+            last_offset_delta: count - 1,
+            first_ms,
+            latest_ms,
+            stamp,
+            count,
+        };
+        header.write(&mut batch);
         Ok((batch.into(), count as usize))
     }
 
     /// Room for the header, then the records. They stay plain where the codec would make them longer.
-    fn compress(&mut self, codec: Compression) -> Result<(Vec<u8>, Compression), Error> {
+    fn compress(&self, codec: Compression) -> Result<(Vec<u8>, Compression), Error> {
         let mut batch = vec![0; HEADER_BYTES];
         let fill = |buffer: &mut BytesMut| {
             buffer.extend_from_slice(&self.plain);
@@ -96,10 +73,13 @@ impl Encoder {
             Compression::Zstd => Zstd::compress(&mut batch, fill).map_err(Error::local)?,
             Compression::Lz4 => {
                 batch.reserve(self.plain.len() / 2);
-                *self.lz4.get_mut() = batch;
-                self.lz4.write_all(&self.plain).map_err(Error::local)?;
-                self.lz4.try_finish().map_err(Error::local)?;
-                batch = std::mem::take(self.lz4.get_mut());
+                let mut encoder = (lz4::EncoderBuilder::new().block_mode(BlockMode::Independent))
+                    .checksum(ContentChecksum::NoChecksum)
+                    .block_checksum(BlockChecksum::NoBlockChecksum)
+                    .auto_flush(true)
+                    .build(&mut batch)
+                    .map_err(Error::local)?;
+                encoder.write_all(&self.plain).and_then(|()| encoder.finish().1).map_err(Error::local)?;
             }
         }
         if codec != Compression::None && batch.len() - HEADER_BYTES < self.plain.len() {
@@ -171,6 +151,7 @@ mod tests {
 
     use super::*;
     use crate::event::HeadersBuf;
+    use crate::kafka::wire::batch::TRANSACTIONAL;
 
     #[test]
     fn another_decoder_reads_every_record_back_from_batches_within_the_limit() {
@@ -186,11 +167,12 @@ mod tests {
             let headers = if random.bool() { headers.as_headers() } else { Default::default() };
             Record { key, value, headers, timestamp_ms: (random.i64(0..) >> random.u8(1..64)) - 1 }
         };
-        let (records, mut encoder) = (Vec::from_iter((0..500).map(|_| record())), Encoder::new());
+        let (records, mut encoder) = (Vec::from_iter((0..500).map(|_| record())), Encoder::default());
         let mut rest = records.as_slice();
         while !rest.is_empty() {
-            let stamp = Stamp { producer_id: 7, epoch: 3, sequence: 11, is_transactional: true };
-            let (mut batch, count) = encoder.encode(rest, stamp, Compression::None, LIMIT).unwrap();
+            let stamp = Stamp { producer_id: 7, epoch: 3, sequence: 11 };
+            let (mut batch, count) =
+                encoder.encode(rest, stamp, TRANSACTIONAL, Compression::None, LIMIT).unwrap();
             assert!(batch.len() <= LIMIT || count == 1);
             let read = RecordBatchDecoder::decode(&mut batch).unwrap().records;
             assert_eq!(read.len(), count);

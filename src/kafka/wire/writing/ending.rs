@@ -1,26 +1,16 @@
-//! Ending a transaction, and making sure that its markers arrive.
-//!
-//! Kafka 4's coordinator takes a partition without a leader for a deleted one, and completes the
-//! transaction with no marker there (KAFKA-20734). Readers then wait for ever, and the producer's
-//! next marker decides those records, also when it is an abort. So no transaction begins until the
-//! last one's markers are certain. In doubt, an empty transaction with the same outcome writes them.
+//! Ending a transaction. No other begins until its markers are certain: in doubt, they are repaired.
 
 use std::thread;
 use std::time::{Duration, Instant};
 
 use kafka_protocol::ResponseError;
-use kafka_protocol::messages::{
-    DescribeTransactionsRequest, EndTxnRequest, FindCoordinatorRequest, MetadataRequest,
-};
+use kafka_protocol::messages::{EndTxnRequest, FindCoordinatorRequest, MetadataRequest};
 
-use super::brokers::{Brokers, Coordinator, coordinator_request, leaders_request};
-use super::link::Link;
-
+use super::Producer;
 use super::transaction::Scope;
-use super::{Error, Producer, by_topic};
-use crate::kafka::connection::TIMEOUT;
+use crate::kafka::wire::brokers::{Brokers, Coordinator, coordinator_request, leaders_request};
+use crate::kafka::wire::{Error, by_topic};
 
-const MOST_REPEATS: usize = 3;
 /// Markers take about this many times as long as the request to end. Asking sooner only slows them.
 const MARKERS_FACTOR: u32 = 2;
 const LONGEST_MARKERS_WAIT: Duration = Duration::from_millis(2);
@@ -32,35 +22,9 @@ pub enum Outcome {
 }
 
 impl Producer {
-    /// How the last transaction under this id ended, or will at the next epoch.
-    pub fn last_outcome(&mut self) -> Result<Option<Outcome>, Error> {
-        let Some(id) = &self.transactional_id else { return Ok(None) };
-        let request = DescribeTransactionsRequest::default().with_transactional_ids(vec![id.clone()]);
-        self.brokers.persist(TIMEOUT, |brokers| {
-            let ask = |link: &mut Link| link.knows(&request).then(|| link.ask(&request)).transpose();
-            let answer = brokers.with_coordinator(Coordinator::Transaction, id, ask)?;
-            let last = answer.and_then(|answer| answer.transaction_states.into_iter().next());
-            let Some(last) = last.filter(|it| it.error_code != ResponseError::TransactionalIdNotFound.code())
-            else {
-                return Ok(None);
-            };
-            Error::check(last.error_code).map(|()| match last.transaction_state.as_str() {
-                "PrepareCommit" | "CompleteCommit" => Some(Outcome::Commit),
-                "Ongoing" | "PrepareEpochFence" | "PrepareAbort" | "CompleteAbort" => Some(Outcome::Abort),
-                _ => None,
-            })
-        })
-    }
-
     /// Returns once readers can see the outcome. An error does not mean that it has not ended so.
     pub fn end(&mut self, outcome: Outcome) -> Result<(), Error> {
-        for _ in 0..MOST_REPEATS {
-            if self.end_undisturbed(outcome)? {
-                return Ok(());
-            }
-            self.open_scope()?;
-        }
-        self.end_undisturbed(outcome)?.then_some(()).ok_or_else(|| Error::local("its leaders keep changing"))
+        if self.end_undisturbed(outcome)? { Ok(()) } else { self.repair(outcome) }
     }
 
     /// Lets readers go on, if that is quick. The next producer makes sure of it.
@@ -74,7 +38,7 @@ impl Producer {
 
     /// Returns when the transaction is complete and all its partitions have leaders, and says
     /// whether they were seen to have had them all along.
-    fn end_undisturbed(&mut self, outcome: Outcome) -> Result<bool, Error> {
+    pub(super) fn end_undisturbed(&mut self, outcome: Outcome) -> Result<bool, Error> {
         let (request, Scope { group, places }) = (self.end_request(outcome), &self.scope);
         let wanted: Vec<_> =
             by_topic(&self.names, places.iter().map(|&it| (it, it.partition as i32))).collect();

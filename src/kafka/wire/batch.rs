@@ -1,0 +1,135 @@
+//! The header of Kafka's record batch, version 2. `kafka-protocol`'s batches cannot repeat a header
+//! name, and hold all their records in memory at once.
+
+use bytes::{Buf, BufMut};
+
+use super::Error;
+
+pub const HEADER_BYTES: usize = 61;
+/// The length counts what follows it, and so does the checksum.
+const LENGTH_END: usize = 12;
+const CHECKSUM_END: usize = 21;
+/// Every version has it in the same place.
+const VERSION_AT: usize = 16;
+const VERSION: u8 = 2;
+
+pub const CODEC: i16 = 0b111;
+pub const STAMPED_BY_BROKER: i16 = 1 << 3;
+pub const TRANSACTIONAL: i16 = 1 << 4;
+pub const MARKER: i16 = 1 << 5;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Header {
+    pub first_offset: i64,
+    pub leader_epoch: i32,
+    pub attributes: i16,
+    /// Compaction keeps it, also when it removes that record.
+    pub last_offset_delta: i32,
+    pub first_ms: i64,
+    pub latest_ms: i64,
+    pub stamp: Stamp,
+    pub count: i32,
+}
+
+/// What lets a broker know a batch that it has had before.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Stamp {
+    pub producer_id: i64,
+    pub epoch: i16,
+    pub sequence: i32,
+}
+
+impl Header {
+    pub fn has(&self, attribute: i16) -> bool {
+        self.attributes & attribute != 0
+    }
+
+    pub fn next_offset(&self) -> i64 {
+        self.first_offset + i64::from(self.last_offset_delta) + 1
+    }
+
+    /// `batch` has room for it before the records.
+    pub fn write(&self, batch: &mut [u8]) {
+        let (length, mut out) = ((batch.len() - LENGTH_END) as i32, &mut batch[..HEADER_BYTES]);
+        out.put_i64(self.first_offset);
+        out.put_i32(length);
+        out.put_i32(self.leader_epoch);
+        out.put_u8(VERSION);
+        out.put_u32(0);
+        out.put_i16(self.attributes);
+        out.put_i32(self.last_offset_delta);
+        out.put_i64(self.first_ms);
+        out.put_i64(self.latest_ms);
+        out.put_i64(self.stamp.producer_id);
+        out.put_i16(self.stamp.epoch);
+        out.put_i32(self.stamp.sequence);
+        out.put_i32(self.count);
+        let checksum = checksum(batch);
+        batch[CHECKSUM_END - 4..CHECKSUM_END].copy_from_slice(&checksum.to_be_bytes());
+    }
+
+    /// The first batch's header and size, unless `bytes` end within that batch, as an answer may.
+    pub fn read(bytes: &[u8]) -> Result<Option<(Self, usize)>, Error> {
+        let Some(mut start) = bytes.get(..=VERSION_AT) else { return Ok(None) };
+        let (first_offset, size) = (start.get_i64(), LENGTH_END + start.get_u32() as usize);
+        let (leader_epoch, version) = (start.get_i32(), start.get_u8());
+        let Some(batch) = bytes.get(..size) else { return Ok(None) };
+        if version != VERSION {
+            return Err(Error::local(format!(
+                "offset {first_offset} has record format {version}, and the gate reads only format 2, \
+                 of Kafka 0.11 and later. Copy the records to a new topic, and read that"
+            )));
+        }
+        let damaged = || Error::local(format!("the broker's copy of offset {first_offset} is damaged"));
+        let mut rest = batch.get(VERSION_AT + 1..HEADER_BYTES).ok_or_else(damaged)?;
+        if rest.get_u32() != checksum(batch) {
+            return Err(damaged());
+        }
+        let header = Self {
+            first_offset,
+            leader_epoch,
+            attributes: rest.get_i16(),
+            last_offset_delta: rest.get_i32(),
+            first_ms: rest.get_i64(),
+            latest_ms: rest.get_i64(),
+            stamp: Stamp { producer_id: rest.get_i64(), epoch: rest.get_i16(), sequence: rest.get_i32() },
+            count: rest.get_i32(),
+        };
+        Ok(Some((header, size)))
+    }
+}
+
+fn checksum(batch: &[u8]) -> u32 {
+    crc_fast::crc32_iscsi(&batch[CHECKSUM_END..])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_batch_is_read_only_whole_and_undamaged() {
+        let stamp = Stamp { producer_id: 7, epoch: 8, sequence: 9 };
+        let (first_ms, latest_ms, attributes, last_offset_delta) = (5, 6, MARKER, 3);
+        let header = Header {
+            first_offset: 1,
+            leader_epoch: 2,
+            attributes,
+            last_offset_delta,
+            first_ms,
+            latest_ms,
+            stamp,
+            count: 4,
+        };
+        let mut batch = [1; 100];
+        header.write(&mut batch);
+        assert_eq!(Header::read(&[batch, batch].concat()).unwrap(), Some((header, 100)));
+        assert!((0..100).all(|end| Header::read(&batch[..end]).unwrap().is_none()));
+        for at in VERSION_AT..100 {
+            let mut changed = batch;
+            changed[at] ^= 3;
+            let cause = if at == VERSION_AT { "record format 1" } else { "damaged" };
+            assert!(Header::read(&changed).unwrap_err().to_string().contains(cause));
+        }
+    }
+}

@@ -1,0 +1,107 @@
+//! The thread that finds the broker to read each partition from, and starts a fetcher for it.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use kafka_protocol::ResponseError;
+use tracing::debug;
+
+use super::board::{Board, Shared, Source};
+use super::fetcher::Fetcher;
+use super::spawn;
+use crate::gate::{Place, Topic};
+use crate::kafka::wire::Error;
+use crate::kafka::wire::brokers::{Brokers, Routes};
+use crate::kafka::wire::dialer::Dialer;
+use crate::kafka::wire::link::Address;
+
+/// A leader that is frozen or cut off from the cluster never says that it has been replaced.
+const REFRESH_EVERY: Duration = Duration::from_secs(5);
+
+pub struct Router {
+    shared: Arc<Shared>,
+    dialer: Arc<Dialer>,
+    brokers: Brokers,
+    fetchers: BTreeSet<Address>,
+}
+
+impl Router {
+    pub fn new(shared: Arc<Shared>, dialer: Arc<Dialer>) -> Self {
+        Self { shared, brokers: Brokers::new(dialer.clone()), dialer, fetchers: BTreeSet::new() }
+    }
+
+    pub fn run(mut self) {
+        let shared = self.shared.clone();
+        while let Some(topics) = self.wait_for_work() {
+            for topic in topics {
+                let asked_at = Instant::now();
+                let routes = self.brokers.fresh_routes(&shared.names[topic as usize]);
+                shared.change(|board| self.assign(board, topic, &routes, asked_at));
+            }
+        }
+    }
+
+    fn wait_for_work(&mut self) -> Option<BTreeSet<Topic>> {
+        let (mut board, refresh_at) = (self.shared.board.lock(), Instant::now() + REFRESH_EVERY);
+        while !board.is_closed {
+            let due_at = |source: &Source| match source {
+                Source::Sought { from } => *from,
+                Source::Broker(_) => refresh_at,
+            };
+            let now = Instant::now();
+            let due = board.bookmarks.iter().filter(|(_, bookmark)| due_at(&bookmark.source) <= now);
+            if let Some(has_trouble) = due.map(|(_, bookmark)| bookmark.is_troubled()).max() {
+                if has_trouble || refresh_at <= now {
+                    self.brokers.turn_to_next_guide();
+                }
+                // One partition that is sought again and again must not put the others' refresh off.
+                return Some(board.bookmarks.keys().map(|place| place.topic).collect());
+            }
+            let next = board.bookmarks.values().map(|bookmark| due_at(&bookmark.source)).min();
+            self.shared.routes_changed.wait_until(&mut board, next.unwrap_or(now + REFRESH_EVERY));
+        }
+        None
+    }
+
+    fn assign(&mut self, board: &mut Board, topic: Topic, routes: &Result<Routes, Error>, asked_at: Instant) {
+        let places = board.bookmarks.keys().copied().filter(|place| place.topic == topic);
+        for place in Vec::from_iter(places) {
+            let is_routed = match board.bookmarks[&place].source {
+                Source::Sought { from } if from > asked_at => continue,
+                Source::Sought { .. } => false,
+                Source::Broker(_) => true,
+            };
+            let routes = routes.as_ref().map_err(Error::clone);
+            match routes.and_then(|routes| self.route(board, place, routes)) {
+                // The broker that it is read from knows better.
+                Err(error) if is_routed && error.may_pass() => {}
+                Err(error) => board.fail(place, self.shared.blame(place, error)),
+                Ok(()) => {}
+            }
+        }
+    }
+
+    fn route(&mut self, board: &mut Board, place: Place, routes: &Routes) -> Result<(), Error> {
+        if *board.topic_ids.entry(place.topic).or_insert(routes.topic_id) != routes.topic_id {
+            return Err(Error::local("the topic was deleted and created again"));
+        }
+        let route = routes.partitions.get(&(place.partition as i32));
+        let Some(bookmark) = board.bookmarks.get_mut(&place) else { return Ok(()) };
+        let route = route.filter(|route| route.epoch >= bookmark.route_epoch);
+        let route = route.ok_or(ResponseError::LeaderNotAvailable)?;
+        bookmark.route_epoch = route.epoch;
+        bookmark.follower.take_if(|follower| !route.in_sync.contains_key(follower));
+        let address = bookmark.follower.map_or(&route.leader, |follower| &route.in_sync[&follower]);
+        let source = Source::Broker(address.clone());
+        if bookmark.source != source {
+            debug!("Reading {place} from {address}");
+            bookmark.source = source;
+        }
+        if self.fetchers.insert(address.clone()) {
+            let fetcher = Fetcher::new(self.shared.clone(), self.dialer.clone(), address.clone());
+            spawn("fetcher", move || fetcher.run())?;
+        }
+        Ok(())
+    }
+}
