@@ -47,7 +47,7 @@ pub use reader::Isolation;
 pub use record::Record;
 pub use scratch::{bytes_under, free_port, scratch_dir, unique};
 pub use shape::{Keying, Shape};
-pub use traffic::alongside;
+pub use traffic::{Traffic, alongside};
 pub use wait::{PATIENCE, eventually, wait_for, within};
 pub use workload::{Mix, Workload};
 pub use writer::Writer;

@@ -6,6 +6,19 @@ use std::time::{Duration, Instant};
 
 use super::{Pipeline, Record};
 
+#[derive(Clone, Copy)]
+pub struct Traffic {
+    pub per_second: u32,
+    /// The producer's `linger.ms`.
+    pub linger_ms: u32,
+}
+
+impl From<u32> for Traffic {
+    fn from(per_second: u32) -> Self {
+        Self { per_second, linger_ms: 0 }
+    }
+}
+
 /// Runs `background` on a thread for as long as `body` takes, also if that panics. Its argument says
 /// whether to go on.
 pub fn alongside<B: Send, T>(
@@ -26,11 +39,13 @@ impl Pipeline<'_> {
     pub fn with_traffic<T>(
         &self,
         mut records: impl Iterator<Item = Record> + Send,
-        per_second: u32,
+        traffic: impl Into<Traffic>,
         body: impl FnOnce() -> T,
     ) -> T {
-        let writer =
-            self.cluster.writer(&[("linger.ms", "0"), ("topic.metadata.refresh.interval.ms", "1000")]);
+        let Traffic { per_second, linger_ms } = traffic.into();
+        let writer = self
+            .cluster
+            .writer(&[("linger.ms", &linger_ms.to_string()), ("topic.metadata.refresh.interval.ms", "1000")]);
         let send = |go_on: &dyn Fn() -> bool| {
             let (start, mut sent) = (Instant::now(), 0);
             while go_on() {

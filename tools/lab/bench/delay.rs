@@ -8,7 +8,7 @@ use rdkafka::Message;
 
 use super::rig::{Rig, Site};
 use super::trial::{Contender, GATE, STREAMS, Trial, WARM_UP};
-use crate::support::{Event, Isolation, Keying, Pipeline, Workload, alongside};
+use crate::support::{Event, Isolation, Keying, Pipeline, Traffic, Workload, alongside};
 use crate::table::{Table, count, millis, seconds, times};
 
 const EAGER_STREAMS: (&str, Contender) =
@@ -22,24 +22,26 @@ type Delays = Vec<(Instant, Duration)>;
 pub fn steady(site: &Site) -> Table {
     let rig = site.rig();
     let title = format!("Delay to a read_committed reader, over the last 70% of {} s", site.options.seconds);
-    let columns = ["", "Broker", "Events a second", "p50", "p99", "Gate's p50", "Gate's p99"];
+    let columns = ["", "Broker", "Events a second", "linger.ms", "p50", "p99", "Gate's p50", "Gate's p99"];
     let mut table = Table::new(title, &columns);
-    for (broker, rate) in [("just started", 1000), ("warm", 1000), ("warm", 20_000)] {
+    // Java's and librdkafka's producers linger 5 ms by default. With none, they send five times the requests.
+    let rounds = [("just started", 1000, 0), ("warm", 1000, 0), ("warm", 20_000, 5), ("warm", 20_000, 0)];
+    for (broker, per_second, linger_ms) in rounds {
+        let traffic = Traffic { per_second, linger_ms };
+        let load = [broker.into(), count(per_second.into()), linger_ms.to_string()];
         let mut gate: Option<[Duration; 2]> = None;
         let mut row = |name: &str, own: [Duration; 2]| {
             let gate = *gate.get_or_insert(own);
             let ratios = [0, 1].map(|p| times(gate[p].div_duration_f64(own[p])));
-            table.row(
-                [&[name.into(), broker.into(), count(rate.into())][..], &own.map(millis), &ratios].concat(),
-            );
+            table.row([&[name.into()][..], &load, &own.map(millis), &ratios].concat());
         };
         for (name, contender) in rig.field(&[GATE, STREAMS, EAGER_STREAMS]) {
-            row(name, through(&rig, contender, rate));
+            row(name, through(&rig, contender, traffic));
         }
         if broker == "warm" && !site.options.gate_only {
             let topic = rig.empty_topic();
             let direct = Pipeline { output: topic.clone(), ..Pipeline::reading(&rig.cluster, &topic) };
-            row("Floor: reading the input", percentiles(&rig, &direct, Workload::standard(1), rate));
+            row("Floor: reading the input", percentiles(&rig, &direct, Workload::standard(1), traffic));
         }
         rig.sweep();
     }
@@ -47,22 +49,24 @@ pub fn steady(site: &Site) -> Table {
 }
 
 /// After a burst that warms the contender's JVM.
-fn through(rig: &Rig, contender: Contender, rate: u32) -> [Duration; 2] {
+fn through(rig: &Rig, contender: Contender, traffic: Traffic) -> [Duration; 2] {
     let mut workload = Workload::standard(1);
     let mut trial = Trial::start(rig, &rig.empty_topic(), contender, 1);
     trial.pipeline.send(workload.by_ref().take(rig.site.options.events as usize / 25), Keying::Subject);
     trial.drain();
-    let percentiles = percentiles(rig, &trial.pipeline, workload, rate);
+    let percentiles = percentiles(rig, &trial.pipeline, workload, traffic);
     trial.drain();
     trial.finish();
     percentiles
 }
 
 /// The median and the 99th.
-fn percentiles(rig: &Rig, pipeline: &Pipeline, workload: Workload, rate: u32) -> [Duration; 2] {
+fn percentiles(rig: &Rig, pipeline: &Pipeline, workload: Workload, traffic: Traffic) -> [Duration; 2] {
+    // Writing back what came before would stall the machine in this contender's time.
+    rustix::fs::sync();
     let duration = rig.site.options.duration();
     let warm = Instant::now() + duration.mul_f64(WARM_UP);
-    let (delays, ()) = timed_traffic(pipeline, workload, rate, || sleep(duration));
+    let (delays, ()) = timed_traffic(pipeline, workload, traffic, || sleep(duration));
     let mut delays: Vec<_> =
         delays.into_iter().filter(|&(sent, _)| sent >= warm).map(|(_, delay)| delay).collect();
     delays.sort_unstable();
@@ -92,7 +96,7 @@ fn pauses(rig: &Rig, events: u32, standby: bool) -> Vec<Duration> {
     let (_staying, mut workload) = (staying.start(), Workload::standard(1));
     pipeline.send(workload.by_ref().take(events as usize), Keying::Subject);
     pipeline.settle();
-    let (delays, phases) = timed_traffic(&pipeline, workload, 1000, || {
+    let (delays, phases) = timed_traffic(&pipeline, workload, 1000.into(), || {
         let (mut gate, mut phases) = (None, Vec::new());
         for signal in [None, Some("TERM"), None, Some("KILL")] {
             let start = Instant::now();
@@ -125,7 +129,7 @@ fn pauses(rig: &Rig, events: u32, standby: bool) -> Vec<Duration> {
 fn timed_traffic<T>(
     pipeline: &Pipeline,
     workload: Workload,
-    rate: u32,
+    traffic: Traffic,
     body: impl FnOnce() -> T,
 ) -> (Delays, T) {
     let cluster = pipeline.cluster;
@@ -143,7 +147,7 @@ fn timed_traffic<T>(
     let mut sends = Vec::new();
     let records = workload.inspect(|event| sends.push((event.serial, Instant::now()))).map(Event::record);
     let (arrivals, result) = alongside(read, || {
-        let result = pipeline.with_traffic(records, rate, body);
+        let result = pipeline.with_traffic(records, traffic, body);
         // The slowest events count most, so give the last of them time to arrive.
         sleep(Duration::from_secs(2));
         result
