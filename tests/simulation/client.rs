@@ -213,7 +213,7 @@ impl Log for Client {
     }
 
     fn is_catching_up(&self) -> bool {
-        self.broker.borrow().now_ms % 2 == 0
+        self.broker.borrow().now_ms.is_multiple_of(2)
     }
 
     fn positions(&self) -> Offsets {
