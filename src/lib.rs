@@ -4,10 +4,14 @@
 //! [`event`], [`rule`], [`store`], [`gate`], [`kafka`], [`observe`], [`cli`].
 
 pub mod cli;
+pub mod component;
+pub mod engine;
 pub mod event;
 pub mod gate;
 pub mod kafka;
 pub mod observe;
 pub mod rule;
 mod secret_file;
+pub mod settings;
 pub mod store;
+pub mod wire;

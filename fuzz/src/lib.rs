@@ -1,6 +1,6 @@
 //! The gate's parsers, compiled from their own sources.
 
-#[path = "../../src/kafka/wire/batch.rs"]
+#[path = "../../src/wire/batch.rs"]
 pub mod batch;
 #[path = "../../src/cli/dry_run/entries.rs"]
 pub mod entries;
@@ -8,16 +8,14 @@ pub mod entries;
 pub mod entry;
 #[path = "../../src/event/mod.rs"]
 pub mod event;
-#[path = "../../src/kafka/wire/reading/records/mod.rs"]
+#[path = "../../src/wire/reading/records/mod.rs"]
 pub mod records;
 #[path = "../../src/rule/mod.rs"]
 pub mod rule;
 
 /// Where `records` looks for it.
-mod kafka {
-    pub mod wire {
-        pub use crate::batch;
-    }
+mod wire {
+    pub use crate::batch;
 }
 
 /// In place of the client's error, which would bring all of the gate with it.

@@ -10,12 +10,13 @@ use tracing::warn;
 
 use super::output::printable;
 use super::{Failure, Outcome, Output, Settings, component, progress};
-use crate::gate::{Fault, Isolation, Offsets, Place, Tally, Topic, Watcher};
+use crate::component::adoption::{self, Adopted};
+use crate::component::binding::{self, Wanted};
+use crate::component::meta::{Meta, Stage};
+use crate::component::requests::{count, count_waiting, ends, settled_offsets};
+use crate::engine::{Fault, Isolation, Offsets, Partition, Topic};
+use crate::gate::{Tally, Watcher};
 use crate::kafka::Cluster;
-use crate::kafka::adoption::{self, Adopted};
-use crate::kafka::binding::{self, Wanted};
-use crate::kafka::meta::{Meta, Stage};
-use crate::kafka::requests::{count, count_waiting, ends, settled_offsets};
 
 const EXAMPLE: &str = "\
 Examples:
@@ -91,7 +92,7 @@ pub fn run(Args { group, finish }: Args, settings: &Settings, output: &mut Outpu
 }
 
 /// The input's partitions as they are now, and the group's offsets in them.
-fn input_offsets(cluster: &Cluster, group: &str) -> Result<(Vec<Place>, Offsets), Fault> {
+fn input_offsets(cluster: &Cluster, group: &str) -> Result<(Vec<Partition>, Offsets), Fault> {
     let inputs = adoption::inputs(cluster)?;
     settled_offsets(cluster, group, &inputs).map(|offsets| (inputs, offsets))
 }
@@ -153,7 +154,7 @@ fn point_at_output(cluster: &Cluster, group: &str) -> Outcome<bool> {
 }
 
 /// The offsets to learn up to, and how many records lie before them.
-fn goal(cluster: &Cluster, inputs: &[Place], consumed: &Offsets) -> Outcome<(Offsets, u64)> {
+fn goal(cluster: &Cluster, inputs: &[Partition], consumed: &Offsets) -> Outcome<(Offsets, u64)> {
     let learned = settled_offsets(cluster, &cluster.names.group(), inputs)?;
     let (mut until, mut expired, mut unlearned) = (Offsets::new(), Offsets::new(), 0);
     for (&place, held) in inputs.iter().zip(cluster.bounds(inputs, Isolation::Uncommitted)?) {

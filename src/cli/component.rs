@@ -7,12 +7,13 @@ use std::time::Instant;
 use anyhow::anyhow;
 use tracing::warn;
 
-use super::settings::Start;
 use super::{Failure, Outcome, Settings};
-use crate::gate::{Fault, Gate, Layout, Pace, Topic, Watcher};
-use crate::kafka::binding::{self, Wanted};
-use crate::kafka::meta::Meta;
+use crate::component::binding::{self, Wanted};
+use crate::component::meta::Meta;
+use crate::engine::{Fault, Layout, Topic};
+use crate::gate::{Gate, Pace, Watcher};
 use crate::kafka::{Cluster, Instance, KafkaLog, Lag, Names};
+use crate::settings::Start;
 use crate::store::{StateDir, Store};
 
 pub type KafkaGate = Gate<KafkaLog, Store>;
@@ -89,7 +90,12 @@ pub fn new_gate(
     on_lag: impl Fn(&[Lag]) + Send + 'static,
 ) -> Outcome<KafkaGate> {
     let name = if wanted.adopting.is_some() { Instance::ADOPTER.into() } else { dir.instance().to_string() };
-    let log = KafkaLog::new(cluster, wanted, Instance::new(name, now_ms()), on_lag)?;
+    let log = KafkaLog::new(
+        cluster.clone(),
+        Arc::new(crate::component::bound::Bound::new(cluster, wanted)),
+        Instance::new(name, now_ms()),
+        on_lag,
+    )?;
     let store = Store::new(dir.database(), settings.state.memory.0, settings.state.retention);
     let threads = settings.threads.get();
     if threads > 1 {

@@ -3,8 +3,8 @@
 use serde_json::Value;
 
 use super::output::{printable, steers_terminal};
-use super::settings::{PROPERTIES, Shown};
 use super::{Outcome, Output, Settings};
+use crate::settings::{PROPERTIES, Shown};
 
 const EXAMPLE: &str = "\
 Example:

@@ -10,11 +10,11 @@ use super::component::Component;
 use super::output::printable;
 use super::request::{Sent, counted, layout_for_requests};
 use super::{Outcome, Output, Settings, progress};
+use crate::component::dead_letters::{DeadLetters, Replayed};
+use crate::component::identity::Found;
+use crate::engine::{Fault, Topic};
 use crate::event::millis_text;
 use crate::gate::kept::{self, Kept};
-use crate::gate::{Fault, Topic};
-use crate::kafka::dead_letters::{DeadLetters, Replayed};
-use crate::kafka::identity::Found;
 use crate::rule::id_text;
 
 const EXAMPLES_PER_CAUSE: usize = 3;

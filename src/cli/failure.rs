@@ -1,7 +1,7 @@
 //! How a command ends, and its exit code.
 
 use super::logging;
-use crate::gate::Fault;
+use crate::engine::Fault;
 
 pub type Outcome<T = ()> = Result<T, Failure>;
 

@@ -9,8 +9,8 @@ use super::component::Component;
 use super::inspect::last_entries;
 use super::request::{Sent, layout_for_requests};
 use super::{Failure, Outcome, Output, Settings};
+use crate::component::requests::Sender;
 use crate::gate::reroute::Request;
-use crate::kafka::requests::Sender;
 use crate::rule::{MAX_ID_BYTES, id_text};
 
 const EXAMPLE: &str = "\

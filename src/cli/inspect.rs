@@ -10,10 +10,11 @@ use serde::Serialize;
 use super::component::{Component, now_ms};
 use super::output::printable;
 use super::{Failure, Outcome, Output, Settings, progress};
+use crate::component::changelog;
+use crate::engine::{Fault, Partition, Topic};
 use crate::event::{millis_text, time_text};
 use crate::gate::kept::{self, Kept};
-use crate::gate::{Fault, Place, Topic};
-use crate::kafka::{Cluster, changelog};
+use crate::kafka::Cluster;
 use crate::rule::id_text;
 use crate::store::changelog::Entry;
 
@@ -123,7 +124,7 @@ impl Last {
 }
 
 impl Report<'_> {
-    fn add_ignores(&mut self, cluster: &Cluster, places: &[Place]) -> Result<(), Fault> {
+    fn add_ignores(&mut self, cluster: &Cluster, places: &[Partition]) -> Result<(), Fault> {
         let stretches = cluster.held(places)?;
         let (bar, mut latest) = (progress::over("Reading ignores", &stretches), VecDeque::new());
         cluster.scan(&stretches, |_, _, record| {

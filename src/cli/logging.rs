@@ -10,7 +10,7 @@ use tracing_subscriber::fmt;
 use tracing_subscriber::prelude::*;
 
 use super::output::printable;
-use super::settings::{LogFormat, LogLevel, LogSettings};
+use crate::settings::{LogFormat, LogLevel, LogSettings};
 
 static JSON: AtomicBool = AtomicBool::new(false);
 

@@ -16,15 +16,14 @@ mod request;
 mod resend;
 mod reset;
 mod run;
-pub mod settings;
 mod validate;
 
 use clap::{Args, CommandFactory, Parser, Subcommand};
 
+use crate::settings::Flags;
+pub use crate::settings::Settings;
 pub use failure::{Failure, Outcome};
 pub use output::Output;
-use settings::Flags;
-pub use settings::Settings;
 
 /// Copies one Kafka topic to another exactly once, leaving out retries, redeliveries and replays.
 #[derive(Parser)]

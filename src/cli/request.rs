@@ -7,9 +7,9 @@ use serde_json::{Value, json};
 
 use super::component::Component;
 use super::{Outcome, progress};
-use crate::gate::Layout;
-use crate::kafka::meta::Stage;
-use crate::kafka::{adoption, identity, requests};
+use crate::component::meta::Stage;
+use crate::component::{adoption, identity, requests};
+use crate::engine::Layout;
 
 /// Refuses while a request could go astray: `adopt` would take it and forward nothing, and a reset
 /// may change the shards.

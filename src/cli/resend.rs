@@ -7,10 +7,11 @@ use anyhow::anyhow;
 use super::component::Component;
 use super::request::{Sent, layout_for_requests};
 use super::{Failure, Outcome, Output, Settings};
+use crate::component::requests::Sender;
+use crate::engine::{Chunk, Fault, Topic};
+use crate::gate::Origin;
 use crate::gate::reroute::{Kind, Request};
-use crate::gate::{Chunk, Fault, Origin, Topic};
 use crate::kafka::Cluster;
-use crate::kafka::requests::Sender;
 use crate::rule::{Rule, Scratch};
 
 /// Records closer than this are fetched in one pass.
@@ -39,7 +40,7 @@ pub fn run(args: Args, settings: &Settings, output: &mut Output) -> Outcome {
     let (now_ms, mut resends) = (sender.broker_time_ms()?, Vec::new());
     for fetched in &records.fetched {
         let (origin, record) =
-            (Origin { partition: fetched.place.partition, offset: fetched.offset }, records.record(fetched));
+            (Origin { partition: fetched.partition.number, offset: fetched.offset }, records.record(fetched));
         let unreadable = rule.read(&record, now_ms, &mut Scratch::default(), &mut Vec::new()).err();
         if let Some(invalid) = unreadable.or_else(|| layout.output_refuses(&record, now_ms)) {
             return Err(anyhow!(
@@ -64,7 +65,7 @@ fn fetch(cluster: &Cluster, mut wanted: BTreeSet<Origin>) -> Outcome<Chunk> {
         let Some((place, held)) = input.get(first.partition as usize) else { continue };
         let stretch = first.offset.max(held.start)..last.offset.saturating_add(1).min(held.end);
         cluster.scan(&[(*place, stretch)], |place, offset, record| {
-            if wanted.remove(&Origin { partition: place.partition, offset }) {
+            if wanted.remove(&Origin { partition: place.number, offset }) {
                 records.push(place, offset, record);
             }
             Ok::<_, Fault>(())

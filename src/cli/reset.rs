@@ -8,12 +8,13 @@ use serde_json::json;
 use tracing::warn;
 
 use super::{Failure, Outcome, Output, Settings, component, progress};
-use crate::gate::{Fault, Isolation, Offsets, Topic};
-use crate::kafka::identity::Found;
-use crate::kafka::meta::{Meta, Stage};
-use crate::kafka::requests::settled_offsets;
-use crate::kafka::rewind::rewind;
-use crate::kafka::{Cluster, Names, binding, topics};
+use crate::component::identity::Found;
+use crate::component::meta::{Meta, Stage};
+use crate::component::requests::settled_offsets;
+use crate::component::rewind::rewind;
+use crate::component::{binding, topics};
+use crate::engine::{Fault, Isolation, Offsets, Topic};
+use crate::kafka::{Cluster, Names};
 
 const EXAMPLE: &str = "\
 Examples:
@@ -65,7 +66,7 @@ pub fn run(args: Args, settings: &Settings, output: &mut Output) -> Outcome {
     let offsets = rewind(&cluster, &layout, || targets(&cluster, args.to), || bar.inc(1))?;
     drop(bar);
     if !args.keep_state {
-        let changelogs = Topic::Changelog.partitions(layout.target(Topic::Changelog).partitions);
+        let changelogs = Topic::Changelog.partitions(layout.of(Topic::Changelog).partitions);
         cluster.purge(&cluster.ends(&changelogs, Isolation::Uncommitted)?)?;
     }
     let stage = if args.keep_state && !was_cleared { Stage::Running } else { Stage::Cleared };

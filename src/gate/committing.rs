@@ -4,12 +4,13 @@
 use std::mem;
 use std::time::Duration;
 
-use super::batch_size::BatchSize;
 use super::decide::{Draft, Effects};
-use super::faults::Flaw;
 use super::recovery::Phase;
 use super::refusals::Refusals;
-use super::{Batch, Committed, Fault, Gate, Log, Now, Offsets, Pace, Throttled, Topic};
+use super::{Gate, Now, Pace, Throttled};
+use crate::engine::batch_size::BatchSize;
+use crate::engine::flaw::Flaw;
+use crate::engine::{Batch, Committed, Fault, Log, Offsets, Topic};
 use crate::store::State;
 
 /// After a recovery, whose cause may still be there, this many batches write the output last.
@@ -196,7 +197,7 @@ impl<L: Log, S: State> Gate<L, S> {
         self.watcher.not_committed(fault == Fault::Rebalanced);
         // A changelog that refuses records is broken. Making every event a dead letter would not help.
         if let Fault::RecordsRefused(refusals) = &fault
-            && refusals.iter().all(|refusal| refusal.place.topic != Topic::Changelog)
+            && refusals.iter().all(|refusal| refusal.partition.topic != Topic::Changelog)
         {
             (self.phase, self.ending) = (Phase::Starting, None);
             return self.pipeline.refusals.add(batch, refusals);
@@ -209,7 +210,7 @@ impl<L: Log, S: State> Gate<L, S> {
         for &(key, stored) in &self.pipeline.committing.changes {
             self.state.put(key, stored)?;
         }
-        changelog_ends.iter().for_each(|(place, &end)| self.state.advance(place.partition, end));
+        changelog_ends.iter().for_each(|(place, &end)| self.state.advance(place.number, end));
         Ok(())
     }
 }

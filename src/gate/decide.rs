@@ -5,11 +5,12 @@ use tracing::warn;
 
 use super::incident::Incident;
 use super::kept::{Keeper, Why};
-use super::layout::too_large;
 use super::refusals::Refused;
 use super::reroute::{Kind, Request};
 use super::survey::Finding;
-use super::{Batch, GateSettings, KeepIgnored, Layout, Span, Tally, Target, Topic, Watcher};
+use super::{GateSettings, KeepIgnored, Span, Tally, Watcher};
+use crate::engine::layout::too_large;
+use crate::engine::{Batch, Layout, Topic, TopicLimits};
 use crate::event::Record;
 use crate::rule::{Action, Decision, Facts, Invalid, Reason, Stored};
 use crate::store::Key;
@@ -146,7 +147,7 @@ impl Decider<'_> {
     fn reroute(&mut self, request: &Request, home: u32) -> Result<(), Invalid> {
         self.refused.by(Topic::Reroute)?;
         let record = request.encode(&mut self.draft.buffer);
-        if !self.layout.target(Topic::Reroute).fits(&record) {
+        if !self.layout.of(Topic::Reroute).fits(&record) {
             return Err(too_large(&request.record, Topic::Reroute));
         }
         self.draft.batch.write(Topic::Reroute, home, &record);
@@ -212,8 +213,8 @@ impl Decider<'_> {
     }
 
     fn keep(&mut self, topic: Topic, partition: u32, request: &Request, why: Why) {
-        let pointer_only = Target { max_bytes: 0, ..Target::default() };
-        let target = if self.refused.by(topic).is_ok() { self.layout.target(topic) } else { &pointer_only };
+        let pointer_only = TopicLimits { max_bytes: 0, ..TopicLimits::default() };
+        let target = if self.refused.by(topic).is_ok() { self.layout.of(topic) } else { &pointer_only };
         let record = self.draft.keeper.keep(&request.record, request.origin, why, target);
         self.draft.batch.write(topic, partition, &record);
     }

@@ -4,8 +4,9 @@ use chrono::DateTime;
 use cloudevents::{EventBuilder, EventBuilderV10};
 use serde_json::json;
 
+use super::Incidents;
 use super::reroute::Request;
-use super::{Batch, Incidents, Layout, Topic};
+use crate::engine::{Batch, Layout, Topic};
 use crate::event::{self, HeadersBuf, Record};
 use crate::rule::{Invalid, murmur2_partition};
 
@@ -37,7 +38,7 @@ impl Incident<'_> {
         };
         batch.write(
             Topic::Incident,
-            murmur2_partition(id.as_bytes(), layout.target(Topic::Incident).partitions),
+            murmur2_partition(id.as_bytes(), layout.of(Topic::Incident).partitions),
             &record,
         );
     }

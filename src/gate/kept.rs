@@ -3,7 +3,9 @@
 use std::io::Write;
 use std::str::FromStr;
 
-use super::{Origin, Target};
+use crate::engine::TopicLimits;
+
+use super::Origin;
 use crate::event::{Headers, HeadersBuf, Record};
 use crate::rule::{Invalid, Reason};
 
@@ -49,7 +51,7 @@ impl Keeper {
         record: &Record<'a>,
         origin: Origin,
         why: Why,
-        target: &Target,
+        target: &TopicLimits,
     ) -> Record<'a> {
         self.headers.clear();
         record.headers.for_each(|header| self.headers.push(header.name, header.value));
@@ -145,7 +147,8 @@ mod tests {
         let (origin, invalid) =
             (Origin { partition: 1, offset: 2 }, Invalid { code: "c", message: "m".into() });
         for (max_bytes, expected) in [(4000, Some(record)), (1000, None)] {
-            let (mut keeper, target) = (Keeper::new("in"), Target { max_bytes, ..Target::default() });
+            let (mut keeper, target) =
+                (Keeper::new("in"), TopicLimits { max_bytes, ..TopicLimits::default() });
             let letter = keeper.keep(&record, origin, Why::invalid(&invalid), &target);
             assert!(target.fits(&letter));
             let kept = Kept::read(&letter).unwrap();

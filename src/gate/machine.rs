@@ -9,12 +9,13 @@ use tracing::{debug, error, info, warn};
 
 use super::committing::Pipeline;
 use super::decide::Decider;
-use super::faults::Flaw;
 use super::recovery::Phase;
 use super::refusals::Refused;
 use super::status::Reporter;
 use super::survey::{Finding, Survey, Surveyor, request};
-use super::{Change, Chunk, Fault, GateSettings, Layout, Log, Offsets, Place, Topic, Watcher};
+use super::{GateSettings, Watcher};
+use crate::engine::flaw::Flaw;
+use crate::engine::{Chunk, Fault, Layout, Log, Offsets, Partition, Rebalance, Topic};
 use crate::rule::OnInvalid;
 use crate::store::State;
 
@@ -62,7 +63,7 @@ pub struct Gate<L, S> {
     /// How far each owned input and reroute partition is decided.
     pub(super) cursor: Offsets,
     /// Each partition's first offset and end, as the last recovery found them.
-    pub(super) bounds: BTreeMap<Place, Range<i64>>,
+    pub(super) bounds: BTreeMap<Partition, Range<i64>>,
     pub(super) pipeline: Pipeline,
     pub(super) reporter: Reporter,
     /// For `adopt`: the input offsets up to which to learn.
@@ -146,17 +147,17 @@ impl<L: Log, S: State> Gate<L, S> {
 
     /// The broker checks a transaction's group generation, not who owns its partitions, and the
     /// generation moves on only once a change is accepted. So no batch may be under way at that point.
-    fn follow_group(&mut self, change: Change, now: Now) -> Result<Pace, Fault> {
+    fn follow_group(&mut self, change: Rebalance, now: Now) -> Result<Pace, Fault> {
         let mut partitions = self.assignment.clone().unwrap_or_default();
         let assignment = match &change {
-            Change::Assigned { partitions: added, .. } => {
+            Rebalance::Assigned { partitions: added, .. } => {
                 partitions.extend(added);
                 Some(partitions)
             }
-            Change::Revoked(gone) => Some(&partitions - &gone.iter().copied().collect()),
-            Change::Lost => None,
+            Rebalance::Revoked(gone) => Some(&partitions - &gone.iter().copied().collect()),
+            Rebalance::Lost => None,
         };
-        if assignment != self.assignment || matches!(change, Change::Assigned { new_member: true, .. }) {
+        if assignment != self.assignment || matches!(change, Rebalance::Assigned { new_member: true, .. }) {
             if self.pipeline.is_committing() && !Flaw::BatchOutlivesAssignment.is_on() {
                 return Ok(Pace::Idle);
             }
@@ -182,7 +183,7 @@ impl<L: Log, S: State> Gate<L, S> {
         self.failures += 1;
         self.pipeline.size.start_small();
         match &fault {
-            Fault::Refused(_) | Fault::Misconfigured(_) => return self.ending = Some(Err(fault)),
+            Fault::Fatal(_) | Fault::Misconfigured(_) => return self.ending = Some(Err(fault)),
             Fault::Rebalanced => return debug!("{what}: {fault}"),
             Fault::State(cause) => self.state.close(cause),
             Fault::Kafka(_) | Fault::RecordsRefused(_) => {}
@@ -201,13 +202,13 @@ impl<L: Log, S: State> Gate<L, S> {
         log.read(chunk)?;
         let more = chunk.is_full();
         if let Some(until) = &self.learn_until {
-            chunk.fetched.retain(|fetched| fetched.offset < learning_limit(until, fetched.place));
+            chunk.fetched.retain(|fetched| fetched.offset < learning_limit(until, fetched.partition));
         }
         // Until it is known, only the changelog is read, which needs no time.
         let now_ms = now.broker_ms.unwrap_or_default();
         let surveyor = Surveyor { settings, owned: &self.owned, state, now_ms };
         let surveys = surveyor.survey(chunk, &mut self.surveys)?;
-        if chunk.fetched.iter().any(|fetched| fetched.place.topic != Topic::Changelog) {
+        if chunk.fetched.iter().any(|fetched| fetched.partition.topic != Topic::Changelog) {
             pipeline.open(now);
         }
         let mut decider = Decider {
@@ -227,16 +228,16 @@ impl<L: Log, S: State> Gate<L, S> {
             surveys.iter().flat_map(|survey| survey.findings.iter().map(|finding| (finding, &survey.ids)));
         let mut done = 0;
         for (fetched, (finding, ids)) in chunk.fetched.iter().zip(findings) {
-            decider.refused = pipeline.refusals.of(fetched.place, fetched.offset);
-            decider.draft.batch.begin_source(fetched.place, fetched.offset);
+            decider.refused = pipeline.refusals.of(fetched.partition, fetched.offset);
+            decider.draft.batch.begin_source(fetched.partition, fetched.offset);
             if let Finding::Restored(key, stored) = finding {
                 state.put(*key, *stored)?;
             } else if let request = request(fetched, chunk.record(fetched))?
                 && let Err(invalid) = decider.act(&request, finding, ids, &mut stored)
             {
                 // A record in the reroute topic has no other copy for an operator to deal with.
-                if stops_at_invalid && fetched.place.topic == Topic::Input {
-                    self.ending = Some(Err(Fault::Refused(format!(
+                if stops_at_invalid && fetched.partition.topic == Topic::Input {
+                    self.ending = Some(Err(Fault::Fatal(format!(
                         "record {} of {} is invalid: {}. All before it is committed. \
                          Fix the rule, or set rule.on_invalid to dead-letter",
                         request.origin, settings.input_topic, invalid.message
@@ -247,10 +248,10 @@ impl<L: Log, S: State> Gate<L, S> {
             }
             done += 1;
         }
-        for run in chunk.fetched[..done].chunk_by(|a, b| a.place == b.place) {
+        for run in chunk.fetched[..done].chunk_by(|a, b| a.partition == b.partition) {
             super::reroute::add_receipt(chunk, run, &mut pipeline.draft.batch);
             let last = run[run.len() - 1];
-            move_on(cursor, state, last.place, last.offset + 1);
+            move_on(cursor, state, last.partition, last.offset + 1);
         }
         Ok(more)
     }
@@ -265,14 +266,14 @@ impl<L: Log, S: State> Gate<L, S> {
 }
 
 /// What is learned is never forwarded, so nothing is of an input partition that was added meanwhile.
-fn learning_limit(until: &Offsets, place: Place) -> i64 {
+fn learning_limit(until: &Offsets, place: Partition) -> i64 {
     if place.topic == Topic::Input { until.get(&place).copied().unwrap_or(0) } else { i64::MAX }
 }
 
-fn move_on(cursor: &mut Offsets, state: &mut impl State, place: Place, position: i64) {
+fn move_on(cursor: &mut Offsets, state: &mut impl State, place: Partition, position: i64) {
     if let Some(offset) = cursor.get_mut(&place) {
         *offset = position.max(*offset);
-    } else if place.topic == Topic::Changelog && state.position(place.partition) < Some(position) {
-        state.advance(place.partition, position);
+    } else if place.topic == Topic::Changelog && state.position(place.number) < Some(position) {
+        state.advance(place.number, position);
     }
 }

@@ -11,15 +11,10 @@
 //! Nothing here does I/O or reads a clock. Kafka is a [`Log`], the disk a [`crate::store::State`], and
 //! the caller passes the time, so the simulation runs this very code.
 
-mod batch;
-mod batch_size;
 mod committing;
 mod decide;
-pub mod faults;
 mod incident;
 pub mod kept;
-mod layout;
-mod log;
 mod machine;
 mod recovery;
 mod refusals;
@@ -29,12 +24,9 @@ mod settings;
 mod status;
 mod survey;
 
-pub use batch::{Batch, Step};
-pub use layout::{Layout, Target};
-pub use log::{
-    Answer, Change, Chunk, Committed, Fault, Fetched, Isolation, Log, Offsets, Origin, Place, Refusal, Topic,
-};
+mod origin;
 use machine::Now;
 pub use machine::{Gate, Pace};
+pub use origin::Origin;
 pub use report::{Lookup, ShardState, Span, Status, Tally, Throttled, Watcher};
 pub use settings::{GateSettings, Incidents, KeepIgnored};

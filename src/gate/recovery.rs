@@ -12,8 +12,9 @@ use std::ops::Range;
 
 use tracing::{info, warn};
 
-use super::faults::Flaw;
-use super::{Answer, Fault, Gate, Isolation, Layout, Log, Now, Offsets, Pace, Place, Topic};
+use super::{Gate, Now, Pace};
+use crate::engine::flaw::Flaw;
+use crate::engine::{Fault, Isolation, Layout, Log, Offsets, Partition, Polled, Topic};
 use crate::store::State;
 
 /// After this many failures, a partition that cannot be read is waited for. It may only be slow.
@@ -96,7 +97,7 @@ impl<L: Log, S: State> Gate<L, S> {
 
     /// An evicted owner can still commit if its offsets are in its transaction. Stable offsets wait
     /// for that. Without offsets in it, the group's generation fences it.
-    fn wait_for_last_owner(&mut self) -> Answer<Phase> {
+    fn wait_for_last_owner(&mut self) -> Polled<Phase> {
         let stable =
             if Flaw::SkipStableOffsets.is_on() { Isolation::Uncommitted } else { Isolation::Committed };
         let Some(committed) = self.log.committed(&self.sources(), stable)? else { return Ok(None) };
@@ -106,7 +107,7 @@ impl<L: Log, S: State> Gate<L, S> {
 
     /// Only now are the changelog and the reroute topic complete. Their ends are high watermarks: committed
     /// records can lie beyond the last stable offset, behind a dead instance's open transaction.
-    fn locate(&mut self) -> Answer<Phase> {
+    fn locate(&mut self) -> Polled<Phase> {
         let (sources, is_member) = (self.sources(), self.assignment.is_some());
         let mut places = [sources.clone(), self.shards(Topic::Changelog, true)].concat();
         if self.settings.standby {
@@ -125,25 +126,25 @@ impl<L: Log, S: State> Gate<L, S> {
     }
 
     /// The owned partitions of the input and of the reroute topic.
-    fn sources(&self) -> Vec<Place> {
+    fn sources(&self) -> Vec<Partition> {
         let inputs = self.assignment.iter().flatten().map(|&partition| Topic::Input.at(partition));
         inputs.chain(self.shards(Topic::Reroute, true)).collect()
     }
 
     /// Only a partition that was added after the first start may lack an offset.
-    fn resume_at(&self, place: Place, committed: Option<i64>, bounds: Range<i64>) -> Result<i64, Fault> {
+    fn resume_at(&self, place: Partition, committed: Option<i64>, bounds: Range<i64>) -> Result<i64, Fault> {
         match committed {
-            None if place.partition >= self.layout.shards => Ok(bounds.start),
+            None if place.number >= self.layout.shards => Ok(bounds.start),
             None => Err(Fault::lost_offset(place)),
             Some(offset) => Fault::check_range(place, offset, &bounds).map(|()| offset),
         }
     }
 
     /// Starts reading each changelog from where its shard's local state ends, and returns their ends.
-    fn replay(&mut self, changelogs: &[Place]) -> Result<Offsets, Fault> {
+    fn replay(&mut self, changelogs: &[Partition]) -> Result<Offsets, Fault> {
         let (mut starts, mut ends) = (Offsets::new(), Offsets::new());
         for &place in changelogs {
-            let (shard, bounds) = (place.partition, self.bounds[&place].clone());
+            let (shard, bounds) = (place.number, self.bounds[&place].clone());
             let mut position = self.state.position(shard);
             if position.take_if(|position| !(bounds.start..=bounds.end).contains(position)).is_some() {
                 warn!(
@@ -192,8 +193,8 @@ impl<L: Log, S: State> Gate<L, S> {
         let (Phase::Warming(ends) | Phase::Restoring(ends) | Phase::Draining(ends)) = &self.phase else {
             return 0;
         };
-        let reached = |place: &Place| match place.topic {
-            Topic::Changelog => self.state.position(place.partition),
+        let reached = |place: &Partition| match place.topic {
+            Topic::Changelog => self.state.position(place.number),
             _ => self.cursor.get(place).copied(),
         };
         ends.iter().map(|(place, end)| (end - reached(place).unwrap_or(0)).max(0) as u64).sum()
@@ -241,7 +242,7 @@ impl<L: Log, S: State> Gate<L, S> {
     }
 
     /// The partitions of `topic` for the shards that are owned, or for those that are not.
-    fn shards(&self, topic: Topic, owned: bool) -> Vec<Place> {
+    fn shards(&self, topic: Topic, owned: bool) -> Vec<Partition> {
         (0..).zip(&self.owned).filter(|(_, is)| **is == owned).map(|(shard, _)| topic.at(shard)).collect()
     }
 

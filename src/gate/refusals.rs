@@ -3,13 +3,13 @@
 
 use std::collections::BTreeMap;
 
-use super::{Batch, Fault, Offsets, Place, Refusal, Topic};
+use crate::engine::{Batch, Fault, Offsets, Partition, RefusedRecord, Topic};
 use crate::rule::Invalid;
 
 /// By where each record was read. An entry lasts until that record's offset is committed, so a replay
 /// tries the broker again.
 #[derive(Default)]
-pub struct Refusals(BTreeMap<(Place, i64), Vec<(Topic, Invalid)>>);
+pub struct Refusals(BTreeMap<(Partition, i64), Vec<(Topic, Invalid)>>);
 
 /// The topics that have refused what was written for one record.
 #[derive(Clone, Copy, Default)]
@@ -17,10 +17,10 @@ pub struct Refused<'a>(&'a [(Topic, Invalid)]);
 
 impl Refusals {
     /// A second refusal by one topic is of a mere pointer or request, and the gate has no way around it.
-    pub fn add(&mut self, batch: &Batch, refusals: &[Refusal]) -> Result<(), Fault> {
-        for Refusal { place, index, why } in refusals {
+    pub fn add(&mut self, batch: &Batch, refusals: &[RefusedRecord]) -> Result<(), Fault> {
+        for RefusedRecord { partition: place, index, why } in refusals {
             let stop = || {
-                Fault::Refused(format!(
+                Fault::Fatal(format!(
                     "{}. Change that topic so that it takes the gate's records",
                     why.message
                 ))
@@ -33,7 +33,7 @@ impl Refusals {
     }
 
     #[inline]
-    pub fn of(&self, place: Place, offset: i64) -> Refused<'_> {
+    pub fn of(&self, place: Partition, offset: i64) -> Refused<'_> {
         Refused(self.0.get(&(place, offset)).map_or(&[], Vec::as_slice))
     }
 

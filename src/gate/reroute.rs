@@ -9,7 +9,9 @@
 //! So the transaction that acts on a command's request also leaves a **receipt** in its partition: all
 //! before this offset is done. It is a request to forget no id, which every release can read.
 
-use super::{Batch, Chunk, Fetched, Origin, Place, Topic};
+use crate::engine::{Batch, Chunk, Fetched, Partition, Topic};
+
+use super::Origin;
 use crate::event::Record;
 
 const VERSION: u8 = 1;
@@ -43,10 +45,10 @@ impl<'a> Request<'a> {
     }
 
     /// Says that all before `offset` of `place` is done. It belongs in that same place.
-    pub fn receipt(place: Place, offset: i64) -> Self {
+    pub fn receipt(place: Partition, offset: i64) -> Self {
         Self {
             kind: Kind::Forget,
-            origin: Origin { partition: place.partition, offset },
+            origin: Origin { partition: place.number, offset },
             record: Record::default(),
         }
     }
@@ -86,15 +88,11 @@ pub(super) fn add_receipt(chunk: &Chunk, run: &[Fetched], batch: &mut Batch) {
     let is_from_command = |fetched| {
         Request::decode(&chunk.record(fetched)).is_some_and(|it| it.kind != Kind::Event && !it.is_receipt())
     };
-    if let Some(&Fetched { place, offset, .. }) = run.last()
+    if let Some(&Fetched { partition: place, offset, .. }) = run.last()
         && place.topic == Topic::Reroute
         && run.iter().any(is_from_command)
     {
-        batch.write(
-            place.topic,
-            place.partition,
-            &Request::receipt(place, offset + 1).encode(&mut Vec::new()),
-        );
+        batch.write(place.topic, place.number, &Request::receipt(place, offset + 1).encode(&mut Vec::new()));
     }
 }
 

@@ -5,7 +5,8 @@ use std::time::Duration;
 use tracing::{info, warn};
 
 use super::recovery::Phase;
-use super::{Fault, Gate, Log, Lookup, Now, Pace, ShardState, Status, Tally, Throttled};
+use super::{Gate, Lookup, Now, Pace, ShardState, Status, Tally, Throttled};
+use crate::engine::{Fault, Log};
 use crate::rule::{IdHash, Reason};
 use crate::store::{Key, Size, State};
 

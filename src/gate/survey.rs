@@ -6,7 +6,8 @@ use std::ops::Range;
 use rayon::prelude::*;
 
 use super::reroute::{Kind, Request};
-use super::{Chunk, Fault, Fetched, GateSettings, Origin, Topic};
+use super::{GateSettings, Origin};
+use crate::engine::{Chunk, Fault, Fetched, Topic};
 use crate::event::Record;
 use crate::rule::{Facts, IdHash, Invalid, Scratch, Stored};
 use crate::store::changelog::Entry;
@@ -74,7 +75,7 @@ impl<S: State> Surveyor<'_, S> {
         survey.stored.clear();
         for fetched in stretch {
             let record = chunk.record(fetched);
-            let finding = match fetched.place.topic {
+            let finding = match fetched.partition.topic {
                 Topic::Changelog => restored(fetched, &record)?,
                 _ => self.examine(survey, fetched, &request(fetched, record)?),
             };
@@ -87,7 +88,7 @@ impl<S: State> Surveyor<'_, S> {
     fn examine(&self, survey: &mut Survey, fetched: &Fetched, request: &Request) -> Finding {
         if request.kind == Kind::Forget {
             let id = IdHash::of(request.record.key.unwrap_or_default());
-            return Finding::Forget(Key::new(fetched.place.partition, id));
+            return Finding::Forget(Key::new(fetched.partition.number, id));
         }
         let start = survey.ids.len();
         let facts =
@@ -110,10 +111,10 @@ impl<S: State> Surveyor<'_, S> {
 /// What a record of the input or of the reroute topic asks for.
 #[inline]
 pub fn request<'a>(fetched: &Fetched, record: Record<'a>) -> Result<Request<'a>, Fault> {
-    if fetched.place.topic == Topic::Reroute {
+    if fetched.partition.topic == Topic::Reroute {
         return Request::decode(&record).ok_or_else(|| unreadable(fetched));
     }
-    let origin = Origin { partition: fetched.place.partition, offset: fetched.offset };
+    let origin = Origin { partition: fetched.partition.number, offset: fetched.offset };
     Ok(Request { kind: Kind::Event, origin, record })
 }
 
@@ -121,13 +122,13 @@ pub fn request<'a>(fetched: &Fetched, record: Record<'a>) -> Result<Request<'a>,
 fn restored(fetched: &Fetched, record: &Record) -> Result<Finding, Fault> {
     let (id, entry) =
         record.key.zip(record.value.and_then(Entry::decode)).ok_or_else(|| unreadable(fetched))?;
-    Ok(Finding::Restored(Key::new(fetched.place.partition, IdHash::of(id)), entry.stored()))
+    Ok(Finding::Restored(Key::new(fetched.partition.number, IdHash::of(id)), entry.stored()))
 }
 
 fn unreadable(fetched: &Fetched) -> Fault {
-    Fault::Refused(format!(
+    Fault::Fatal(format!(
         "offset {} of {} was written by a later release or by another program. \
          Upgrade this instance, or start over with `dedup-gate reset`",
-        fetched.offset, fetched.place
+        fetched.offset, fetched.partition
     ))
 }

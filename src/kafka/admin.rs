@@ -8,7 +8,7 @@ use rdkafka::error::RDKafkaErrorCode;
 use super::Cluster;
 use super::connection::TIMEOUT;
 use super::native::{self, Attempt, Config, Description, NewTopic};
-use crate::gate::{Fault, Isolation, Offsets, Topic};
+use crate::engine::{Fault, Isolation, Offsets, Topic};
 
 /// Creating hundreds of partitions takes a while.
 const CHANGE_TIMEOUT: Duration = TIMEOUT.saturating_mul(3);
@@ -36,18 +36,18 @@ impl Cluster {
     pub fn description(&self, topic: Topic) -> Result<Description, Fault> {
         self.describe(&[topic])?.remove(0).ok_or_else(|| {
             let (role, name) = (topic.name(), self.names.topic(topic));
-            Fault::Refused(format!("the {role} topic {name} does not exist. Check its name, or create it"))
+            Fault::Fatal(format!("the {role} topic {name} does not exist. Check its name, or create it"))
         })
     }
 
-    pub(super) fn configs(&self, topics: &[Topic]) -> Result<Vec<Config>, Fault> {
+    pub(crate) fn configs(&self, topics: &[Topic]) -> Result<Vec<Config>, Fault> {
         let names: Vec<_> = topics.iter().map(|&topic| self.names.topic(topic)).collect();
         let asker = self.asker(None, Isolation::Uncommitted)?;
         let answers = native::describe_configs(asker.client(), &names, TIMEOUT)
             .map_err(|error| self.admin_fault("read topic settings", error))?;
         let interpret = |(name, answer): (&&str, Result<_, native::Error>)| {
             answer.map_err(|error| match error.code {
-                RDKafkaErrorCode::TopicAuthorizationFailed => Fault::Refused(format!(
+                RDKafkaErrorCode::TopicAuthorizationFailed => Fault::Fatal(format!(
                     "not authorized to read the settings of {name}. Grant DescribeConfigs on it"
                 )),
                 RDKafkaErrorCode::UnknownTopicOrPartition => {
@@ -61,7 +61,7 @@ impl Cluster {
     }
 
     /// For each topic, why the broker will not have it. Another instance may be creating the same.
-    pub(super) fn create(
+    pub(crate) fn create(
         &self,
         topics: &[NewTopic],
         attempt: Attempt,
@@ -87,7 +87,7 @@ impl Cluster {
         topics.iter().zip(answers).map(interpret).collect()
     }
 
-    pub(super) fn grow(&self, topic: Topic, partitions: u32) -> Result<(), Fault> {
+    pub(crate) fn grow(&self, topic: Topic, partitions: u32) -> Result<(), Fault> {
         let (asker, name) = (self.asker(None, Isolation::Uncommitted)?, self.names.topic(topic));
         match native::create_partitions(asker.client(), name, partitions, CHANGE_TIMEOUT) {
             // Another process may have been quicker.
@@ -98,7 +98,7 @@ impl Cluster {
         }
     }
 
-    pub(super) fn set_config(
+    pub(crate) fn set_config(
         &self,
         topic: Topic,
         (name, value): (&str, &str),
@@ -120,15 +120,15 @@ impl Cluster {
             .map(drop)
     }
 
-    pub(super) fn admin_fault(&self, doing: &str, error: native::Error) -> Fault {
+    pub(crate) fn admin_fault(&self, doing: &str, error: native::Error) -> Fault {
         use RDKafkaErrorCode::{ClusterAuthorizationFailed, TopicAuthorizationFailed};
         match error.code {
             code if may_pass(code) => self.fault(doing, error),
-            TopicAuthorizationFailed | ClusterAuthorizationFailed => Fault::Refused(format!(
+            TopicAuthorizationFailed | ClusterAuthorizationFailed => Fault::Fatal(format!(
                 "not authorized to {doing}: {}. Grant the ACLs that docs/security.md lists",
                 quoted(&error)
             )),
-            _ => Fault::Refused(format!(
+            _ => Fault::Fatal(format!(
                 "the cluster does not let the gate {doing}: {}. Do it by hand, as docs/operations.md describes",
                 quoted(&error)
             )),
@@ -136,7 +136,7 @@ impl Cluster {
     }
 }
 
-pub(super) fn quoted(refusal: &Refusal) -> String {
+pub(crate) fn quoted(refusal: &Refusal) -> String {
     format!("{:?} ({:?})", refusal.to_string(), refusal.code)
 }
 

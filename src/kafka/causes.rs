@@ -14,7 +14,7 @@ use rdkafka::consumer::{BaseConsumer, ConsumerContext};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use tracing::debug;
 
-use crate::gate::Fault;
+use crate::engine::Fault;
 
 /// librdkafka repeats an unchanged error every 30 s.
 const RELEVANT_FOR: Duration = Duration::from_secs(45);

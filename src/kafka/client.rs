@@ -15,7 +15,7 @@ use tracing::warn;
 
 use super::connection::Properties;
 use super::{Connection, native};
-use crate::gate::Fault;
+use crate::engine::Fault;
 
 /// What a live client can take without being made again.
 pub enum Secret {
@@ -127,7 +127,7 @@ fn give(client: &dyn LogsIn, secret: &Secret) {
 
 impl Connection {
     /// The user's properties override `defaults`, and `fixed` overrides the user's.
-    pub(super) fn client<C: ClientContext, T: LogsIn + FromClientConfigAndContext<C>>(
+    pub(crate) fn client<C: ClientContext, T: LogsIn + FromClientConfigAndContext<C>>(
         &self,
         (defaults, fixed): (Properties, Properties),
         context: C,

@@ -14,19 +14,19 @@ use tokio::runtime::Runtime;
 use super::causes::{Causes, serve_events};
 use super::client::Client;
 use super::connection::{TIMEOUT, isolation_level};
-use super::wire::{cannot, check_versions, try_login};
 use super::{Connection, Names};
-use crate::gate::{Fault, Isolation};
+use crate::engine::{Fault, Isolation};
+use crate::wire::{cannot, check_versions, try_login};
 
 /// Between tries, while brokers hear of a change.
-pub(super) const SETTLING_PAUSES_MS: [u64; 7] = [10, 20, 50, 100, 300, 500, 1000];
+pub(crate) const SETTLING_PAUSES_MS: [u64; 7] = [10, 20, 50, 100, 300, 500, 1000];
 
 /// Clones share their clients.
 #[derive(Clone)]
 pub struct Cluster {
     pub names: Names,
-    pub(super) connection: Connection,
-    pub(super) causes: Causes,
+    pub(crate) connection: Connection,
+    pub(crate) causes: Causes,
     shared: Arc<Shared>,
 }
 
@@ -93,7 +93,7 @@ impl Cluster {
     }
 
     /// Makes the client on first use, so calling it early lets it connect in the meantime.
-    pub(super) fn asker(&self, group: Option<&str>, isolation: Isolation) -> Result<Arc<Asker>, Fault> {
+    pub(crate) fn asker(&self, group: Option<&str>, isolation: Isolation) -> Result<Arc<Asker>, Fault> {
         let mut clients = self.clients()?;
         let key = (group.map(str::to_owned), isolation);
         if let Some(asker) = clients.askers.get(&key) {
@@ -124,7 +124,7 @@ impl Cluster {
         self.connection.uses_tokens() && self.connection.token().is_err()
     }
 
-    pub(super) fn admin<T, F: Future<Output = KafkaResult<T>>>(
+    pub(crate) fn admin<T, F: Future<Output = KafkaResult<T>>>(
         &self,
         doing: &str,
         ask: impl FnOnce(&AdminClient<Causes>, AdminOptions) -> F,
@@ -136,35 +136,35 @@ impl Cluster {
         self.shared.runtime.block_on(ask(&admin, options)).map_err(|error| self.failed(doing, error))
     }
 
-    pub(super) fn failed(&self, doing: &str, error: KafkaError) -> Fault {
+    pub(crate) fn failed(&self, doing: &str, error: KafkaError) -> Fault {
         match error.rdkafka_error_code() {
             Some(code) => self.denied_or_failed(doing, code),
             None => self.fault(doing, error),
         }
     }
 
-    pub(super) fn denied_or_failed(&self, doing: &str, code: RDKafkaErrorCode) -> Fault {
+    pub(crate) fn denied_or_failed(&self, doing: &str, code: RDKafkaErrorCode) -> Fault {
         use RDKafkaErrorCode::{
             GroupAuthorizationFailed, InvalidConfig, PolicyViolation, TopicAuthorizationFailed,
         };
         match code {
-            TopicAuthorizationFailed | GroupAuthorizationFailed => Fault::Refused(format!(
-                "not authorized to {doing}. Grant the ACLs that docs/security.md lists"
-            )),
-            InvalidConfig | PolicyViolation => Fault::Refused(format!(
+            TopicAuthorizationFailed | GroupAuthorizationFailed => {
+                Fault::Fatal(format!("not authorized to {doing}. Grant the ACLs that docs/security.md lists"))
+            }
+            InvalidConfig | PolicyViolation => Fault::Fatal(format!(
                 "the cluster does not let the gate {doing}: {code}. Do it by hand, as docs/operations.md describes"
             )),
             _ => self.fault(doing, code),
         }
     }
 
-    pub(super) fn fault(&self, doing: &str, error: impl Display) -> Fault {
+    pub(crate) fn fault(&self, doing: &str, error: impl Display) -> Fault {
         self.hear_errors();
         self.shared.refusal.get().cloned().unwrap_or_else(|| self.causes.fault(doing, error))
     }
 
     /// The askers queue their errors until they are polled.
-    pub(super) fn hear_errors(&self) {
+    pub(crate) fn hear_errors(&self) {
         for asker in self.shared.clients.lock().askers.values() {
             let _ = serve_events(asker);
         }
@@ -178,7 +178,7 @@ impl Cluster {
     fn judge_login(&self) {
         let Err(error) = try_login(&self.connection) else { return };
         match cannot("log in")(error) {
-            refusal @ Fault::Refused(_) => drop(self.shared.refusal.set(refusal)),
+            refusal @ Fault::Fatal(_) => drop(self.shared.refusal.set(refusal)),
             fault => self.causes.note(None, &fault.to_string()),
         }
     }

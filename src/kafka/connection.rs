@@ -13,8 +13,8 @@ use secrecy::{ExposeSecret, SecretString};
 use super::client::Clients;
 use super::properties::is_oauth;
 use super::renewal::Renewal;
-use super::wire::{TokenSource, Tokens};
-use crate::gate::Isolation;
+use crate::engine::Isolation;
+use crate::wire::{TokenSource, Tokens};
 
 /// The longest wait for one answer from a broker.
 pub const TIMEOUT: Duration = Duration::from_secs(5);
@@ -47,9 +47,9 @@ pub struct Connection {
     /// The file of each property that came from one.
     pub secret_files: BTreeMap<String, PathBuf>,
     pub token_source: TokenSource,
-    pub(super) renewal: Arc<Renewal>,
-    pub(super) tokens: Arc<Tokens>,
-    pub(super) clients: Arc<Clients>,
+    pub(crate) renewal: Arc<Renewal>,
+    pub(crate) tokens: Arc<Tokens>,
+    pub(crate) clients: Arc<Clients>,
 }
 
 impl Connection {
@@ -58,7 +58,7 @@ impl Connection {
     }
 
     /// The user's properties override `defaults`, and `fixed` overrides the user's.
-    pub(super) fn config(&self, defaults: Properties, fixed: Properties) -> ClientConfig {
+    pub(crate) fn config(&self, defaults: Properties, fixed: Properties) -> ClientConfig {
         let mut config = ClientConfig::new();
         let users = self.properties.iter().map(|(name, value)| (name.as_str(), value.expose_secret()));
         // Without them librdkafka fetches no token of its own.
@@ -84,29 +84,29 @@ impl Connection {
     }
 
     /// The user's value for a numeric property, or else the default.
-    pub(super) fn number(&self, (name, default): (&str, &str)) -> u64 {
+    pub(crate) fn number(&self, (name, default): (&str, &str)) -> u64 {
         self.property(name).unwrap_or(default).trim().parse::<f64>().unwrap_or_default() as u64
     }
 
-    pub(super) fn property(&self, name: &str) -> Option<&str> {
+    pub(crate) fn property(&self, name: &str) -> Option<&str> {
         self.properties.get(name).map(ExposeSecret::expose_secret).filter(|value| !value.is_empty())
     }
 
-    pub(super) fn is_one_of(&self, name: &str, choices: &[&str]) -> bool {
+    pub(crate) fn is_one_of(&self, name: &str, choices: &[&str]) -> bool {
         self.property(name)
             .is_some_and(|value| choices.iter().any(|it| it.eq_ignore_ascii_case(value.trim())))
     }
 
-    pub(super) fn uses_sasl(&self) -> bool {
+    pub(crate) fn uses_sasl(&self) -> bool {
         self.is_one_of("security.protocol", &["SASL_PLAINTEXT", "SASL_SSL"])
     }
 
-    pub(super) fn uses_tokens(&self) -> bool {
+    pub(crate) fn uses_tokens(&self) -> bool {
         self.uses_sasl() && self.property("sasl.mechanism") == Some("OAUTHBEARER")
     }
 
     /// The keys and values that go with a token.
-    pub(super) fn extensions(&self) -> Vec<(String, String)> {
+    pub(crate) fn extensions(&self) -> Vec<(String, String)> {
         let pairs =
             self.property("sasl.oauthbearer.extensions").unwrap_or_default().split(',').map(str::trim);
         let pairs =
@@ -115,7 +115,7 @@ impl Connection {
     }
 
     /// The text of `<stem>.pem`, or else of the file `<stem>.location`.
-    pub(super) fn pem(&self, stem: &str) -> io::Result<Option<Vec<u8>>> {
+    pub(crate) fn pem(&self, stem: &str) -> io::Result<Option<Vec<u8>>> {
         match self.property(&format!("{stem}.pem")) {
             Some(text) => Ok(Some(text.into())),
             None => self.property(&format!("{stem}.location")).map(fs::read).transpose(),

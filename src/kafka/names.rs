@@ -2,7 +2,7 @@
 
 use rdkafka::{Offset, TopicPartitionList};
 
-use crate::gate::{Fault, Offsets, Place, Topic};
+use crate::engine::{Fault, Offsets, Partition, Topic};
 
 #[derive(Clone, Debug, Default)]
 pub struct Names {
@@ -50,25 +50,25 @@ impl Names {
         Topic::ALL.into_iter().filter(|&topic| !self.topic(topic).is_empty())
     }
 
-    pub(super) fn list(
+    pub(crate) fn list(
         &self,
-        offsets: impl IntoIterator<Item = (Place, Offset)>,
+        offsets: impl IntoIterator<Item = (Partition, Offset)>,
     ) -> Result<TopicPartitionList, Fault> {
         let mut list = TopicPartitionList::new();
         for (place, offset) in offsets {
-            let mut entry = list.add_partition(self.topic(place.topic), place.partition as i32);
+            let mut entry = list.add_partition(self.topic(place.topic), place.number as i32);
             entry.set_offset(offset).map_err(|error| Fault::Kafka(format!("{place}: {error}")))?;
         }
         Ok(list)
     }
 
-    pub(super) fn offset_list(&self, offsets: &Offsets) -> Result<TopicPartitionList, Fault> {
+    pub(crate) fn offset_list(&self, offsets: &Offsets) -> Result<TopicPartitionList, Fault> {
         self.list(offsets.iter().map(|(&place, &offset)| (place, Offset::Offset(offset))))
     }
 
     /// The entries that hold a number. An entry's error fails them all, so that it is never taken
     /// for a missing offset.
-    pub(super) fn offsets(&self, list: &TopicPartitionList) -> Result<Offsets, Fault> {
+    pub(crate) fn offsets(&self, list: &TopicPartitionList) -> Result<Offsets, Fault> {
         let mut offsets = Offsets::new();
         for entry in list.elements() {
             let (name, partition) = (entry.topic(), entry.partition());

@@ -13,10 +13,10 @@ use tracing::warn;
 use super::Cluster;
 use super::cluster::SETTLING_PAUSES_MS;
 use super::connection::TIMEOUT;
-use super::wire::{Position, cannot, find_epochs, rewind_truncated};
-use crate::gate::{Fault, Isolation, Offsets, Place};
+use crate::engine::{Fault, Isolation, Offsets, Partition};
+use crate::wire::{Position, cannot, find_epochs, rewind_truncated};
 
-pub(super) type Positions = BTreeMap<Place, Position>;
+pub(crate) type Positions = BTreeMap<Partition, Position>;
 
 /// Short, since a recovery that starts over waits for the try under way.
 const STABLE_WAIT: Duration = Duration::from_millis(1000);
@@ -28,7 +28,7 @@ const LEADERLESS: [RDKafkaErrorCode; 5] = {
 
 impl Cluster {
     /// Each place's first offset and its end.
-    pub fn bounds(&self, places: &[Place], isolation: Isolation) -> Result<Vec<Range<i64>>, Fault> {
+    pub fn bounds(&self, places: &[Partition], isolation: Isolation) -> Result<Vec<Range<i64>>, Fault> {
         let starts = self.offsets_at(places, Offset::Beginning, isolation)?;
         let ends = self.ends(places, isolation)?;
         let bounds = |place| Some(*starts.get(place)?..*ends.get(place)?);
@@ -36,7 +36,7 @@ impl Cluster {
         places.iter().map(|place| bounds(place).ok_or_else(|| unknown(place))).collect()
     }
 
-    pub fn ends(&self, places: &[Place], isolation: Isolation) -> Result<Offsets, Fault> {
+    pub fn ends(&self, places: &[Partition], isolation: Isolation) -> Result<Offsets, Fault> {
         let ends = self.offsets_at(places, Offset::End, isolation)?;
         match places.iter().find(|place| !ends.contains_key(place)) {
             Some(place) => Err(Fault::Kafka(format!("cannot find the end of {place}"))),
@@ -45,11 +45,11 @@ impl Cluster {
     }
 
     /// The first offset at or after a time, for the places that have one.
-    pub fn offsets_at_time(&self, places: &[Place], time_ms: i64) -> Result<Offsets, Fault> {
+    pub fn offsets_at_time(&self, places: &[Partition], time_ms: i64) -> Result<Offsets, Fault> {
         self.offsets_at(places, Offset::Offset(time_ms.max(0)), Isolation::Committed)
     }
 
-    fn offsets_at(&self, places: &[Place], time: Offset, isolation: Isolation) -> Result<Offsets, Fault> {
+    fn offsets_at(&self, places: &[Partition], time: Offset, isolation: Isolation) -> Result<Offsets, Fault> {
         if places.is_empty() {
             return Ok(Offsets::new());
         }
@@ -77,22 +77,22 @@ impl Cluster {
     }
 
     /// The group's last committed offsets, whatever transactions are open.
-    pub fn committed(&self, group: &str, places: &[Place]) -> Result<Offsets, Fault> {
+    pub fn committed(&self, group: &str, places: &[Partition]) -> Result<Offsets, Fault> {
         let positions = self.fetch_offsets(group, places, Isolation::Uncommitted)?;
         let timed_out = || self.fault(&format!("read the offsets of the group {group}"), "timed out");
         positions.as_ref().map(offsets_of).ok_or_else(timed_out)
     }
 
     /// `None` while an open transaction holds one of them.
-    pub fn stable_offsets(&self, group: &str, places: &[Place]) -> Result<Option<Offsets>, Fault> {
+    pub fn stable_offsets(&self, group: &str, places: &[Partition]) -> Result<Option<Offsets>, Fault> {
         Ok(self.fetch_offsets(group, places, Isolation::Committed)?.as_ref().map(offsets_of))
     }
 
     /// Where the gate goes on: at its committed offsets, or earlier where a log has lost records that it
     /// had read. New records may have taken their offsets. `None` when there is no answer yet.
-    pub(super) fn resume_positions(
+    pub(crate) fn resume_positions(
         &self,
-        places: &[Place],
+        places: &[Partition],
         isolation: Isolation,
     ) -> Result<Option<Positions>, Fault> {
         let Some(committed) = self.fetch_offsets(&self.names.group(), places, isolation)? else {
@@ -113,7 +113,7 @@ impl Cluster {
     }
 
     /// The same, whatever transactions are open.
-    pub fn resume_offsets(&self, places: &[Place]) -> Result<Offsets, Fault> {
+    pub fn resume_offsets(&self, places: &[Partition]) -> Result<Offsets, Fault> {
         let positions = self.resume_positions(places, Isolation::Uncommitted)?;
         positions.as_ref().map(offsets_of).ok_or_else(|| self.fault("read the gate's offsets", "timed out"))
     }
@@ -121,7 +121,7 @@ impl Cluster {
     fn fetch_offsets(
         &self,
         group: &str,
-        places: &[Place],
+        places: &[Partition],
         isolation: Isolation,
     ) -> Result<Option<Positions>, Fault> {
         use RDKafkaErrorCode::{OperationTimedOut, UnstableOffsetCommit};
@@ -156,8 +156,8 @@ impl Cluster {
         let metadata = BTreeMap::from_iter(
             entries.iter().map(|it| ((it.topic(), it.partition() as u32), it.metadata())),
         );
-        let position = |(place, offset): (Place, i64)| {
-            let metadata = metadata.get(&(self.names.topic(place.topic), place.partition));
+        let position = |(place, offset): (Partition, i64)| {
+            let metadata = metadata.get(&(self.names.topic(place.topic), place.number));
             (place, Position::committed(offset, metadata.unwrap_or(&"")))
         };
         Ok(self.names.offsets(list)?.into_iter().map(position).collect())

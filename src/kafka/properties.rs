@@ -5,7 +5,7 @@ use rdkafka::error::KafkaError;
 use rdkafka::types::RDKafkaConfRes;
 
 use super::Connection;
-use super::wire::{LOGIN_PROPERTIES, TLS_PROPERTIES, TokenSource};
+use crate::wire::{LOGIN_PROPERTIES, TLS_PROPERTIES, TokenSource};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Accepted {
@@ -112,7 +112,7 @@ pub fn for_security() -> impl Iterator<Item = &'static str> {
 }
 
 /// Whether it is about getting a token, which the gate does for librdkafka.
-pub(super) fn is_oauth(name: &str) -> bool {
+pub(crate) fn is_oauth(name: &str) -> bool {
     name.starts_with("sasl.oauthbearer.") || name.starts_with("https.")
 }
 

@@ -10,9 +10,9 @@ use secrecy::ExposeSecret;
 use tracing::{info, warn};
 
 use super::client::Secret;
-use super::wire::{Error, Tls};
 use super::{Connection, properties};
 use crate::secret_file::read_secret;
+use crate::wire::{Error, Tls};
 
 const LOOK_EVERY: Duration = Duration::from_millis(500);
 
@@ -41,7 +41,7 @@ struct Look {
 }
 
 impl Connection {
-    pub(super) fn edition(&self) -> Arc<Edition> {
+    pub(crate) fn edition(&self) -> Arc<Edition> {
         let mut last = self.renewal.0.lock();
         let look = last.get_or_insert_with(|| {
             let connection = Self::new(&self.brokers, self.properties.clone());
@@ -95,7 +95,7 @@ impl Connection {
     }
 
     /// By content, since a mounted secret is often written again unchanged.
-    pub(super) fn fingerprint(&self) -> u64 {
+    pub(crate) fn fingerprint(&self) -> u64 {
         let mut hasher = DefaultHasher::new();
         for (name, value) in &self.properties {
             if !["sasl.username", "sasl.password"].contains(&name.as_str()) && !properties::is_oauth(name) {
@@ -113,7 +113,7 @@ impl Connection {
     }
 
     /// Whether a renewed file could change one of these properties.
-    pub(super) fn may_renew(&self, names: &[&str]) -> bool {
+    pub(crate) fn may_renew(&self, names: &[&str]) -> bool {
         let is_location = |name| LOCATIONS.contains(&name) && self.property(name).is_some();
         names.iter().any(|&name| self.secret_files.contains_key(name) || is_location(name))
     }

@@ -7,25 +7,25 @@ use std::time::{Duration, Instant};
 use tracing::warn;
 
 use super::Cluster;
-use super::wire::{Reader, cannot};
+use crate::engine::{Chunk, Fault, Isolation, Offsets, Partition, Topic};
 use crate::event::Record;
-use crate::gate::{Chunk, Fault, Isolation, Offsets, Place, Topic};
+use crate::wire::{Reader, cannot};
 
 /// Longer than a dead gate's open transaction holds readers up.
 const STALL_LIMIT: Duration = Duration::from_secs(30);
 
 impl Cluster {
-    pub(super) fn reader(&self) -> Result<Reader, Fault> {
+    pub(crate) fn reader(&self) -> Result<Reader, Fault> {
         Reader::new(&self.connection, &self.names).map_err(cannot("read"))
     }
 
     /// All that each partition of `topic` holds now.
-    pub fn whole(&self, topic: Topic) -> Result<Vec<(Place, Range<i64>)>, Fault> {
+    pub fn whole(&self, topic: Topic) -> Result<Vec<(Partition, Range<i64>)>, Fault> {
         self.held(&topic.partitions(self.description(topic)?.partitions))
     }
 
     /// The offsets that a `read_committed` reader can reach in each place now.
-    pub fn held(&self, places: &[Place]) -> Result<Vec<(Place, Range<i64>)>, Fault> {
+    pub fn held(&self, places: &[Partition]) -> Result<Vec<(Partition, Range<i64>)>, Fault> {
         Ok(places.iter().copied().zip(self.bounds(places, Isolation::Committed)?).collect())
     }
 
@@ -51,8 +51,8 @@ impl Cluster {
     /// Calls `visit` with each committed record in these stretches, one stretch for a place.
     pub fn scan<E: From<Fault>>(
         &self,
-        stretches: &[(Place, Range<i64>)],
-        mut visit: impl FnMut(Place, i64, &Record) -> Result<(), E>,
+        stretches: &[(Partition, Range<i64>)],
+        mut visit: impl FnMut(Partition, i64, &Record) -> Result<(), E>,
     ) -> Result<(), E> {
         let stretches: Vec<_> = stretches.iter().filter(|(_, stretch)| !stretch.is_empty()).collect();
         if stretches.is_empty() {
@@ -66,9 +66,9 @@ impl Cluster {
             chunk.clear();
             reader.read(&mut chunk).map_err(cannot("read"))?;
             for fetched in
-                chunk.fetched.iter().filter(|fetched| Some(&fetched.offset) < ends.get(&fetched.place))
+                chunk.fetched.iter().filter(|fetched| Some(&fetched.offset) < ends.get(&fetched.partition))
             {
-                visit(fetched.place, fetched.offset, &chunk.record(fetched))?;
+                visit(fetched.partition, fetched.offset, &chunk.record(fetched))?;
             }
             let finished = ends.extract_if(.., |place, end| reader.positions().get(place) >= Some(end));
             let finished: Vec<_> = finished.map(|(place, _)| place).collect();

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use super::Cluster;
 use super::offsets::Positions;
-use super::wire::{BrokerTime, Membership, Outcome, Position, Producer, Written, cannot};
+use crate::engine::{Batch, Committed, Fault, Layout, Offsets, Partition, RefusedRecord, Step, Topic};
 use crate::event::{Invalid, Record};
-use crate::gate::{Batch, Committed, Fault, Layout, Offsets, Place, Refusal, Step, Topic};
+use crate::wire::{BrokerTime, Membership, Outcome, Position, Producer, Written, cannot};
 
 /// For a last request, which only saves others some time.
 const COURTESY_WAIT: Duration = Duration::from_secs(1);
@@ -36,13 +36,13 @@ impl Writer {
     }
 
     /// The same, for an instance of the gate.
-    pub(super) fn for_gate(cluster: &Cluster, layout: &Layout, id: &str) -> Result<Self, Fault> {
+    pub(crate) fn for_gate(cluster: &Cluster, layout: &Layout, id: &str) -> Result<Self, Fault> {
         Self::unstarted(cluster, layout, Some(id), &cluster.names.group())?
             .take_over(gate_places(cluster, layout))
     }
 
     /// Finishes the last transaction of another process, for as long as that `is_gone`. Says whether it did.
-    pub(super) fn finish_for(
+    pub(crate) fn finish_for(
         cluster: &Cluster,
         layout: &Layout,
         id: &str,
@@ -68,31 +68,31 @@ impl Writer {
         })
     }
 
-    fn take_over(mut self, places: Vec<Place>) -> Result<Self, Fault> {
+    fn take_over(mut self, places: Vec<Partition>) -> Result<Self, Fault> {
         self.producer.take_over(&self.group, places).map_err(cannot("start transactions"))?;
         Ok(self)
     }
 
     /// Learns the brokers' time from the timestamps that they give to a record in each of `places`.
     /// The records are aborted, so no `read_committed` reader sees them.
-    pub fn broker_time_ms(&mut self, places: &[Place]) -> Result<i64, Fault> {
+    pub fn broker_time_ms(&mut self, places: &[Partition]) -> Result<i64, Fault> {
         let mut batch = Batch::default();
         let record = Record { key: Some(b"dedup-gate.clock"), value: Some(b""), ..Record::default() };
-        places.iter().for_each(|place| batch.write(place.topic, place.partition, &record));
+        places.iter().for_each(|place| batch.write(place.topic, place.number, &record));
         let failed = cannot("ask for the brokers' time");
         self.producer.begin(&self.group, batch.places()).map_err(&failed)?;
         self.write(&batch, &Topic::ALL).inspect_err(|_| self.producer.give_up(COURTESY_WAIT))?;
         self.producer.end(Outcome::Abort).map_err(failed)?;
         self.broker_time().map(BrokerTime::now_ms).ok_or_else(|| {
             let prefix = self.cluster.names.own("");
-            Fault::Refused(format!(
+            Fault::Fatal(format!(
                 "the brokers do not tell their time, by which ids expire. \
                  Give the topics that start with {prefix} message.timestamp.type=LogAppendTime"
             ))
         })
     }
 
-    pub(super) fn broker_time(&self) -> Option<BrokerTime> {
+    pub(crate) fn broker_time(&self) -> Option<BrokerTime> {
         self.producer.broker_time()
     }
 
@@ -115,7 +115,7 @@ impl Writer {
     }
 
     /// `positions` are the batch's offsets with their epochs. `after` runs after each step.
-    pub(super) fn commit(
+    pub(crate) fn commit(
         &mut self,
         batch: &Batch,
         positions: &Positions,
@@ -164,17 +164,17 @@ impl Writer {
                 "The broker refuses the record in {}: {error}",
                 self.cluster.names.topic(place.topic)
             );
-            Refusal { place, index, why: Invalid::new(error.dead_letter_code(), message) }
+            RefusedRecord { partition: place, index, why: Invalid::new(error.dead_letter_code(), message) }
         });
         Err(Fault::RecordsRefused(refusals.collect()))
     }
 }
 
 /// All that a gate may have written. Offsets cannot narrow it down, since they leave out unreplicated records.
-fn gate_places(cluster: &Cluster, layout: &Layout) -> Vec<Place> {
+fn gate_places(cluster: &Cluster, layout: &Layout) -> Vec<Partition> {
     places(layout, cluster.names.in_use().filter(|topic| !matches!(topic, Topic::Input | Topic::Meta)))
 }
 
-fn places(layout: &Layout, topics: impl IntoIterator<Item = Topic>) -> Vec<Place> {
-    topics.into_iter().flat_map(|topic| topic.partitions(layout.target(topic).partitions)).collect()
+fn places(layout: &Layout, topics: impl IntoIterator<Item = Topic>) -> Vec<Partition> {
+    topics.into_iter().flat_map(|topic| topic.partitions(layout.of(topic).partitions)).collect()
 }

@@ -1,7 +1,7 @@
 //! A record's content hash.
 
 use super::parsed::Parsed;
-use super::plan::{Part, Place, Plan};
+use super::plan::{Location, Part, Plan};
 use super::selector::Root;
 use crate::event::Invalid;
 use crate::event::json::{Canonical, Mark};
@@ -14,8 +14,8 @@ pub fn hash(plan: &Plan, parsed: &Parsed, out: &mut Canonical) -> Result<[u8; 32
             return Err(parsed.missing(part));
         }
         match part.place {
-            Place::Whole(_) => {}
-            Place::Slot(root, slot) => write_pointed(part, root, slot, parsed, out)?,
+            Location::Whole(_) => {}
+            Location::Slot(root, slot) => write_pointed(part, root, slot, parsed, out)?,
             // An extension is `10` in an envelope and text in a header, so scalars count as text.
             _ => match parsed.get(&part.place).map(|field| field.text().ok_or(field)) {
                 Some(Ok(text)) => out.text(&text),

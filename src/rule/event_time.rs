@@ -2,7 +2,7 @@
 
 use super::TimeFormat;
 use super::parsed::Parsed;
-use super::plan::{Part, Place};
+use super::plan::{Location, Part};
 use crate::event::time::{TimeError, in_range, parse_rfc3339, parse_unix};
 use crate::event::{Field, Invalid, excerpt};
 
@@ -10,7 +10,7 @@ const MILLISECOND_NS: i128 = 1_000_000;
 
 #[inline]
 pub fn read(part: &Part, format: TimeFormat, parsed: &Parsed) -> Result<i128, Invalid> {
-    if let Place::Timestamp = part.place {
+    if let Location::Timestamp = part.place {
         let timestamp_ms = parsed.record.timestamp_ms;
         if timestamp_ms < 0 {
             return Err(parsed.missing(part));

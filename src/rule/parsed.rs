@@ -1,6 +1,6 @@
 //! A record, read as far as the plan needs.
 
-use super::plan::{Part, Place, Plan};
+use super::plan::{Location, Part, Plan};
 use super::selector::Root;
 use crate::event::json::{Canonical, Mark};
 use crate::event::{Attribute, CloudEvent, Field, Invalid, Known, Payload, Record};
@@ -75,14 +75,14 @@ impl<'a> Parsed<'a> {
     }
 
     #[inline(always)]
-    pub fn get(&self, place: &Place) -> Option<Field<'_>> {
+    pub fn get(&self, place: &Location) -> Option<Field<'_>> {
         match place {
-            Place::Attribute(attribute) => self.event.get(*attribute).filter(|field| !field.is_empty()),
-            Place::Whole(root) => self.payload(*root).whole(),
-            Place::Slot(root, slot) => self.payload(*root).at(*slot),
-            Place::Key => self.record.key.map(Field::Text),
-            Place::Header(name) => self.record.headers.get(name).map(Field::Text),
-            Place::Timestamp => self.timestamp.as_ref().map(|text| Field::Text(text.as_bytes())),
+            Location::Attribute(attribute) => self.event.get(*attribute).filter(|field| !field.is_empty()),
+            Location::Whole(root) => self.payload(*root).whole(),
+            Location::Slot(root, slot) => self.payload(*root).at(*slot),
+            Location::Key => self.record.key.map(Field::Text),
+            Location::Header(name) => self.record.headers.get(name).map(Field::Text),
+            Location::Timestamp => self.timestamp.as_ref().map(|text| Field::Text(text.as_bytes())),
         }
     }
 
@@ -108,9 +108,9 @@ impl<'a> Parsed<'a> {
             return Invalid::new("not-a-cloudevent", format!("{missing}: {cause}. {way_on}"));
         }
         match place {
-            Place::Attribute(Attribute::Known(Known::Subject)) => Invalid::new("missing-subject", missing),
-            Place::Attribute(Attribute::Known(Known::Time)) => Invalid::new("missing-time", missing),
-            Place::Slot(root, _) if self.payload(*root).is_opaque() => {
+            Location::Attribute(Attribute::Known(Known::Subject)) => Invalid::new("missing-subject", missing),
+            Location::Attribute(Attribute::Known(Known::Time)) => Invalid::new("missing-time", missing),
+            Location::Slot(root, _) if self.payload(*root).is_opaque() => {
                 Invalid::new("not-json", format!("{missing}: the {} is not valid JSON", root.name()))
             }
             _ => Invalid::new("missing-field", missing),

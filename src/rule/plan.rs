@@ -7,7 +7,7 @@ use crate::event::{Attribute, Lookup, Query};
 
 /// Where a selector's value is, once a record is parsed.
 #[derive(Clone, Debug)]
-pub enum Place {
+pub enum Location {
     Attribute(Attribute),
     Whole(Root),
     Slot(Root, usize),
@@ -16,7 +16,7 @@ pub enum Place {
     Timestamp,
 }
 
-impl Place {
+impl Location {
     pub fn is_in_event(&self) -> bool {
         matches!(self, Self::Attribute(_) | Self::Whole(Root::Data) | Self::Slot(Root::Data, _))
     }
@@ -24,7 +24,7 @@ impl Place {
 
 #[derive(Clone, Debug)]
 pub struct Part {
-    pub place: Place,
+    pub place: Location,
     /// What is left out below it, when it is content.
     pub excluded: Guide,
     /// For messages.
@@ -36,8 +36,8 @@ impl Part {
     /// What messages call it.
     pub fn title(&self) -> String {
         match self.place {
-            Place::Attribute(Attribute::Known(known)) => format!("CloudEvent.{known:?}"),
-            Place::Attribute(_) => {
+            Location::Attribute(Attribute::Known(known)) => format!("CloudEvent.{known:?}"),
+            Location::Attribute(_) => {
                 // An attribute's name is ASCII, and never empty.
                 let (initial, rest) = self.selector.split_at(1);
                 format!("CloudEvent.{}{rest} ({} in {})", initial.to_uppercase(), self.selector, self.setting)
@@ -76,7 +76,7 @@ impl Plan {
         }
         plan.add_content(settings)?;
         plan.reads_timestamp =
-            plan.id.iter().chain(&plan.content).any(|part| matches!(part.place, Place::Timestamp));
+            plan.id.iter().chain(&plan.content).any(|part| matches!(part.place, Location::Timestamp));
         Ok(plan)
     }
 
@@ -117,22 +117,26 @@ impl Plan {
     }
 
     fn hashes(&self, wanted: Root) -> bool {
-        self.content
-            .iter()
-            .any(|part| matches!(part.place, Place::Whole(root) | Place::Slot(root, _) if root == wanted))
+        self.content.iter().any(
+            |part| matches!(part.place, Location::Whole(root) | Location::Slot(root, _) if root == wanted),
+        )
     }
 
     fn part(&mut self, setting: &'static str, text: &str) -> Result<Part, String> {
         let place = match Selector::parse(setting, text)? {
-            Selector::Attribute(name) => Place::Attribute(self.event.want(&name)),
+            Selector::Attribute(name) => Location::Attribute(self.event.want(&name)),
             Selector::Payload(root, pointer) => {
                 let lookup = self.lookup(root);
                 lookup.used = true;
-                if pointer.is_root() { Place::Whole(root) } else { Place::Slot(root, lookup.want(&pointer)) }
+                if pointer.is_root() {
+                    Location::Whole(root)
+                } else {
+                    Location::Slot(root, lookup.want(&pointer))
+                }
             }
-            Selector::Key => Place::Key,
-            Selector::Header(name) => Place::Header(name),
-            Selector::Timestamp => Place::Timestamp,
+            Selector::Key => Location::Key,
+            Selector::Header(name) => Location::Header(name),
+            Selector::Timestamp => Location::Timestamp,
         };
         self.reads_event |= place.is_in_event();
         Ok(Part { place, excluded: Guide::default(), setting, selector: text.into() })

@@ -1,6 +1,6 @@
 //! librdkafka goes for minutes by its last word on a partition that was missing or had no leader.
 
-use dedup_gate::gate::{Isolation, Topic};
+use dedup_gate::engine::{Isolation, Topic};
 use dedup_gate::kafka::{self, Connection, Names};
 
 use crate::support::{self, Cluster, Pipeline, eventually};

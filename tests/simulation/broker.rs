@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use dedup_gate::engine::{Offsets, Partition, Topic};
 use dedup_gate::event::Record;
-use dedup_gate::gate::{Offsets, Place, Topic};
 
 use crate::group::Group;
 
@@ -14,7 +14,7 @@ pub struct Broker {
     pub now_ms: u64,
     pub group: Group,
     pub offsets: Offsets,
-    logs: BTreeMap<Place, Vec<Entry>>,
+    logs: BTreeMap<Partition, Vec<Entry>>,
     transactions: Vec<Transaction>,
     /// Those that are open, or whose markers have not all arrived.
     unsettled: BTreeSet<usize>,
@@ -44,7 +44,7 @@ struct Transaction {
     /// Pending until their own marker arrives.
     offsets: Offsets,
     /// Where it wrote and no marker has arrived, with its first offset there.
-    unmarked: BTreeMap<Place, i64>,
+    unmarked: BTreeMap<Partition, i64>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -70,7 +70,7 @@ impl Broker {
         }
     }
 
-    pub fn append(&mut self, transaction: Option<usize>, place: Place, record: &Record) -> i64 {
+    pub fn append(&mut self, transaction: Option<usize>, place: Partition, record: &Record) -> i64 {
         let (offset, mut packed) = (self.high_watermark(place), Vec::new());
         record.pack(&mut packed);
         self.logs.entry(place).or_default().push(Entry { transaction, packed: Some(packed) });
@@ -80,17 +80,17 @@ impl Broker {
         offset
     }
 
-    pub fn high_watermark(&self, place: Place) -> i64 {
+    pub fn high_watermark(&self, place: Partition) -> i64 {
         self.logs.get(&place).map_or(0, Vec::len) as i64
     }
 
-    pub fn last_stable(&self, place: Place) -> i64 {
+    pub fn last_stable(&self, place: Partition) -> i64 {
         let held = self.unsettled.iter().filter_map(|&index| self.transactions[index].unmarked.get(&place));
         held.copied().min().unwrap_or(self.high_watermark(place))
     }
 
     /// A committed record, with its transaction's place in the order of commits.
-    pub fn committed_record(&self, place: Place, offset: i64) -> Option<(usize, Record<'_>)> {
+    pub fn committed_record(&self, place: Partition, offset: i64) -> Option<(usize, Record<'_>)> {
         let entry = &self.logs[&place][offset as usize];
         let State::Committed(order) =
             entry.transaction.map_or(State::Committed(0), |index| self.transactions[index].state)
@@ -112,7 +112,7 @@ impl Broker {
         entries.filter(|entry| entry.packed.is_some()).count() - self.committed_records(topic).count()
     }
 
-    pub fn is_stable(&self, place: &Place) -> bool {
+    pub fn is_stable(&self, place: &Partition) -> bool {
         self.unsettled.iter().all(|&index| !self.transactions[index].offsets.contains_key(place))
     }
 

@@ -6,8 +6,9 @@ use std::ops::Range;
 use std::rc::Rc;
 use std::time::Duration;
 
-use dedup_gate::gate::{
-    Answer, Batch, Change, Chunk, Committed, Fault, Isolation, Layout, Log, Offsets, Place, Step, Topic,
+use dedup_gate::engine::{
+    Batch, Chunk, Committed, Fault, Isolation, Layout, Log, Offsets, Partition, Polled, Rebalance, Step,
+    Topic,
 };
 
 use crate::broker::{Broker, Producer};
@@ -119,7 +120,7 @@ impl Client {
     }
 
     /// A call that takes round trips may have no answer yet.
-    fn answer<T>(&mut self, answer: impl FnOnce(&mut Self) -> T) -> Answer<T> {
+    fn answer<T>(&mut self, answer: impl FnOnce(&mut Self) -> T) -> Polled<T> {
         self.may_fail()?;
         Ok((self.random.u8(..4) > 0).then(|| answer(self)))
     }
@@ -138,7 +139,7 @@ impl Log for Client {
         self.reading.clear();
     }
 
-    fn check(&mut self) -> Answer<Layout> {
+    fn check(&mut self) -> Polled<Layout> {
         self.answer(|client| client.layout.clone())
     }
 
@@ -158,9 +159,9 @@ impl Log for Client {
         Ok(())
     }
 
-    fn change(&mut self) -> Option<Change> {
+    fn change(&mut self) -> Option<Rebalance> {
         if self.is_lost {
-            return Some(Change::Lost);
+            return Some(Rebalance::Lost);
         }
         self.broker.borrow().group.members.get(&self.membership?.0)?.pending.clone()
     }
@@ -174,13 +175,13 @@ impl Log for Client {
         self.join()
     }
 
-    fn renew_producer(&mut self) -> Answer<()> {
+    fn renew_producer(&mut self) -> Polled<()> {
         assert!(self.commit.is_none(), "a producer was replaced during a commit");
         self.producer = None;
         self.answer(|it| it.producer = Some(it.broker.borrow_mut().init_producer(it.transactional_id)))
     }
 
-    fn committed(&mut self, places: &[Place], isolation: Isolation) -> Answer<Offsets> {
+    fn committed(&mut self, places: &[Partition], isolation: Isolation) -> Polled<Offsets> {
         self.may_fail()?;
         let broker = self.broker.borrow();
         let is_ready =
@@ -189,7 +190,7 @@ impl Log for Client {
             .then(|| places.iter().filter_map(|place| Some((*place, *broker.offsets.get(place)?))).collect()))
     }
 
-    fn bounds(&mut self, places: &[Place], isolation: Isolation) -> Answer<Vec<Range<i64>>> {
+    fn bounds(&mut self, places: &[Partition], isolation: Isolation) -> Polled<Vec<Range<i64>>> {
         let end =
             if isolation == Isolation::Committed { Broker::last_stable } else { Broker::high_watermark };
         self.answer(|it| places.iter().map(|&place| 0..end(&it.broker.borrow(), place)).collect())
@@ -201,7 +202,7 @@ impl Log for Client {
         Ok(())
     }
 
-    fn stop_reading(&mut self, places: &[Place]) {
+    fn stop_reading(&mut self, places: &[Partition]) {
         self.reading.retain(|place, _| !places.contains(place));
     }
 

@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use dedup_gate::gate::Change;
+use dedup_gate::engine::Rebalance;
 
 const SESSION_TIMEOUT_MS: u64 = 1500;
 
@@ -20,7 +20,7 @@ pub struct Group {
 pub struct Member {
     pub heard_ms: u64,
     /// It does not join again before it has accepted this.
-    pub pending: Option<Change>,
+    pub pending: Option<Rebalance>,
     owned: BTreeSet<u32>,
     is_new: bool,
 }
@@ -76,11 +76,11 @@ impl Group {
                 Vec::from_iter(member.owned.iter().copied().filter(|_| has_newcomer && random.bool()));
             member.pending = Some(if revoked.is_empty() {
                 member.owned.extend(&partitions);
-                Change::Assigned { partitions, new_member: std::mem::take(&mut member.is_new) }
+                Rebalance::Assigned { partitions, new_member: std::mem::take(&mut member.is_new) }
             } else {
                 member.owned.retain(|partition| !revoked.contains(partition));
                 self.needs_rebalance = true;
-                Change::Revoked(revoked)
+                Rebalance::Revoked(revoked)
             });
         }
     }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use dedup_gate::gate::Topic;
+use dedup_gate::engine::Topic;
 use dedup_gate::gate::kept::{Kept, REASON};
 
 use crate::broker::Broker;

@@ -10,7 +10,7 @@ mod judge;
 mod memory;
 mod world;
 
-use dedup_gate::gate::Topic;
+use dedup_gate::engine::Topic;
 use world::{Weather, World};
 
 fn seeds(default: u64) -> std::ops::Range<u64> {
@@ -50,7 +50,7 @@ fn a_seed_replays_exactly() {
 #[test]
 #[cfg(debug_assertions)]
 fn each_deliberate_flaw_is_caught() {
-    use dedup_gate::gate::faults::Flaw::{self, *};
+    use dedup_gate::engine::flaw::Flaw::{self, *};
     for flaw in [
         KeepStateAfterFailure,
         SkipStableOffsets,

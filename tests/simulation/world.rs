@@ -5,8 +5,9 @@ use std::rc::Rc;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use dedup_gate::engine::{Layout, Topic};
 use dedup_gate::event::Record;
-use dedup_gate::gate::{Gate, GateSettings, KeepIgnored, Layout, Pace, Tally, Topic, Watcher};
+use dedup_gate::gate::{Gate, GateSettings, KeepIgnored, Pace, Tally, Watcher};
 use dedup_gate::rule::{Placement, Rule, RuleSettings};
 use dedup_gate::store::StoreError;
 

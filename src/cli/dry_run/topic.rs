@@ -3,7 +3,7 @@
 use super::table::Table;
 use super::trial::{Seen, Source, Trial};
 use crate::cli::{Failure, Outcome, Output, Settings, progress};
-use crate::gate::Topic;
+use crate::engine::Topic;
 use crate::kafka::{Cluster, Names};
 
 /// Reads up to where the topic ends now, and returns its count of partitions.
@@ -22,9 +22,9 @@ pub fn read(settings: &Settings, trial: &mut Trial, output: &mut Output) -> Outc
     let mut table = Table::new(output, &bar);
     let mut count = 0;
     cluster.scan(&stretches, |place, offset, record| {
-        let source = Source::Topic { partition: place.partition, offset };
+        let source = Source::Topic { partition: place.number, offset };
         if let Err(invalid) =
-            trial.add(&Seen { source, record: *record, partition: Some(place.partition), shows_key: true })
+            trial.add(&Seen { source, record: *record, partition: Some(place.number), shows_key: true })
         {
             trial.add_invalid(source, invalid);
         }

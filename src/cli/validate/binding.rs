@@ -1,11 +1,12 @@
 //! Whether `run` would accept the component as Kafka remembers it.
 
 use super::Findings;
-use crate::gate::{Fault, Isolation, Offsets, Topic};
-use crate::kafka::binding::{self, Wanted};
-use crate::kafka::identity::Found;
-use crate::kafka::meta::{Meta, Stage};
-use crate::kafka::{Attempt, Cluster, adoption, topics};
+use crate::component::binding::{self, Wanted};
+use crate::component::identity::Found;
+use crate::component::meta::{Meta, Stage};
+use crate::component::{adoption, topics};
+use crate::engine::{Fault, Isolation, Offsets, Topic};
+use crate::kafka::{Attempt, Cluster};
 
 const CHECK: &str = "component";
 

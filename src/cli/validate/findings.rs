@@ -8,7 +8,7 @@ use serde_json::json;
 use crate::cli::output::printable;
 use crate::cli::request::counted;
 use crate::cli::{Failure, Outcome, Output};
-use crate::gate::Fault;
+use crate::engine::Fault;
 
 pub struct Findings<'a> {
     output: &'a mut Output,

@@ -6,7 +6,7 @@ mod sample;
 mod topics;
 
 use super::{Outcome, Output, Settings, component};
-use crate::gate::{Fault, Layout, Topic};
+use crate::engine::{Fault, Layout, Topic};
 use crate::kafka::{Cluster, Writer};
 use findings::Findings;
 
@@ -39,7 +39,7 @@ pub fn run(args: Args, settings: &Settings, output: &mut Output) -> Outcome {
 /// Each check runs unless it needs what an earlier one found missing.
 fn check_kafka(cluster: &Cluster, settings: &Settings, findings: &mut Findings) -> Outcome {
     let brokers = cluster.check_brokers();
-    if let Err(Fault::Refused(cause)) = &brokers {
+    if let Err(Fault::Fatal(cause)) = &brokers {
         findings.error("connection", cause);
         return Ok(());
     }
@@ -87,7 +87,7 @@ fn check_group(cluster: &Cluster, findings: &mut Findings) -> bool {
 fn check_transactions(cluster: &Cluster, findings: &mut Findings) {
     let prefix = cluster.names.own("");
     let mut no_topics = Layout::default();
-    no_topics.targets.iter_mut().for_each(|target| target.partitions = 0);
+    no_topics.topics.iter_mut().for_each(|target| target.partitions = 0);
     match Writer::new(cluster, &no_topics, &cluster.names.own("validate"), &cluster.names.group())
         .map(Writer::close)
     {

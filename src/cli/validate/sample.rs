@@ -7,7 +7,7 @@ use crate::cli::dry_run::summary::{Cause, Summary};
 use crate::cli::dry_run::trial::{Seen, Source, Trial, Verdict};
 use crate::cli::request::counted;
 use crate::cli::{Failure, Outcome, Settings, progress};
-use crate::gate::{Layout, Offsets, Topic};
+use crate::engine::{Layout, Offsets, Topic};
 use crate::kafka::Cluster;
 use crate::rule::{OnInvalid, Reason};
 
@@ -52,8 +52,8 @@ fn decide(
     let (mut trial, bar) = (Trial::new(settings)?, progress::over("Sampling", &stretches));
     cluster.scan(&stretches, |place, offset, record| {
         bar.inc(1);
-        let source = Source::Topic { partition: place.partition, offset };
-        let seen = Seen { source, record: *record, partition: Some(place.partition), shows_key: true };
+        let source = Source::Topic { partition: place.number, offset };
+        let seen = Seen { source, record: *record, partition: Some(place.number), shows_key: true };
         if let Some(invalid) = layout.output_refuses(record, now_ms()).or_else(|| trial.add(&seen).err()) {
             trial.add_invalid(source, invalid);
         }

@@ -1,8 +1,9 @@
 //! Whether each topic is safe and may be used, or could be created.
 
 use super::Findings;
-use crate::gate::{Layout, Topic};
-use crate::kafka::{Attempt, Cluster, Description, topics};
+use crate::component::topics;
+use crate::engine::{Layout, Topic};
+use crate::kafka::{Attempt, Cluster, Description};
 
 const CHECK: &str = "topics";
 
@@ -26,7 +27,7 @@ pub fn check(cluster: &Cluster, shards: u32, retention_ms: i64, findings: &mut F
         }
         let checked = topics::check(cluster, &[topic], shards, retention_ms);
         let Some(targets) = findings.unless_failed(CHECK, checked) else { continue };
-        layout.targets[topic as usize] = targets[topic as usize];
+        layout.topics[topic as usize] = targets[topic as usize];
         // Where the input cannot be described, that is reported already.
         if let Ok(Some(warning)) = topics::durability_warning(cluster, topic) {
             findings.warning(CHECK, warning);
@@ -37,7 +38,7 @@ pub fn check(cluster: &Cluster, shards: u32, retention_ms: i64, findings: &mut F
                 .ok(CHECK, format!("{name} is fit for use. Partitions: {partitions}, replicas: {replicas}"));
         }
     }
-    if layout.target(Topic::Output).restamps {
+    if layout.of(Topic::Output).restamps {
         let name = cluster.names.topic(Topic::Output);
         findings.warning(
             CHECK,

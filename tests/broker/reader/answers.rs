@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use bytes::Bytes;
-use dedup_gate::gate::Fault;
+use dedup_gate::engine::Fault;
 use dedup_gate::kafka;
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::FetchRequest;
@@ -45,7 +45,7 @@ fn an_unknown_codec_and_an_old_record_format_are_refused_for_good() {
         fronts.alter(0, move |_, data| data.records = Some(batch.clone()));
         let cluster = kafka::Cluster::connect(fronts.connection(&[]), fronts.names.clone()).unwrap();
         let scanned = cluster.scan(&[(FIRST, 0..3)], |_, _, _| Ok::<_, Fault>(()));
-        assert!(matches!(&scanned, Err(Fault::Refused(text)) if text.contains(words)), "{scanned:?}");
+        assert!(matches!(&scanned, Err(Fault::Fatal(text)) if text.contains(words)), "{scanned:?}");
     }
 }
 

@@ -3,7 +3,7 @@
 use std::thread::sleep;
 use std::time::Duration;
 
-use dedup_gate::gate::{Fault, Topic};
+use dedup_gate::engine::{Fault, Topic};
 use dedup_gate::kafka;
 
 use super::rig::{Properties, connection, names};

@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::Duration;
 
-use dedup_gate::gate::{Chunk, Place, Topic};
+use dedup_gate::engine::{Chunk, Partition, Topic};
 use dedup_gate::kafka::{Connection, Names, Reader};
 use kafka_protocol::messages::fetch_response::PartitionData;
 use kafka_protocol::messages::{BrokerId, FetchRequest, MetadataRequest};
@@ -13,8 +13,8 @@ use crate::support::{PATIENCE, Pipeline, Proxy, Record, within};
 
 pub type Properties<'a> = &'a [(&'a str, &'a str)];
 
-pub const FIRST: Place = Place { topic: Topic::Input, partition: 0 };
-pub const SECOND: Place = Place { topic: Topic::Input, partition: 1 };
+pub const FIRST: Partition = Partition { topic: Topic::Input, number: 0 };
+pub const SECOND: Partition = Partition { topic: Topic::Input, number: 1 };
 
 pub fn connection(brokers: &str, properties: Properties) -> Connection {
     let properties = properties.iter().map(|&(name, value)| (name.into(), value.into())).collect();
@@ -26,8 +26,8 @@ pub fn names(pipeline: &Pipeline) -> Names {
 }
 
 /// Each in a batch of its own.
-pub fn send(pipeline: &Pipeline, place: Place, count: usize) {
-    let records = vec![Record::new("x").in_partition(place.partition as i32); count];
+pub fn send(pipeline: &Pipeline, place: Partition, count: usize) {
+    let records = vec![Record::new("x").in_partition(place.number as i32); count];
     pipeline.cluster.writer(&[("batch.num.messages", "1")]).send_all(&pipeline.input, records);
 }
 
@@ -35,7 +35,7 @@ pub fn send(pipeline: &Pipeline, place: Place, count: usize) {
 #[track_caller]
 pub fn try_read(
     reader: &mut Reader,
-    (place, end): (Place, i64),
+    (place, end): (Partition, i64),
     limit: Duration,
 ) -> (Vec<i64>, Option<String>) {
     let mut offsets = Vec::new();
@@ -44,19 +44,19 @@ pub fn try_read(
         if let Err(error) = reader.read(&mut chunk) {
             return Some(Some(error.to_string()));
         }
-        offsets.extend(chunk.fetched.iter().filter(|it| it.place == place).map(|it| it.offset));
+        offsets.extend(chunk.fetched.iter().filter(|it| it.partition == place).map(|it| it.offset));
         (reader.positions()[&place] >= end).then_some(None)
     });
     (offsets, error)
 }
 
 #[track_caller]
-pub fn assert_reads(reader: &mut Reader, place: Place, offsets: std::ops::Range<i64>) {
+pub fn assert_reads(reader: &mut Reader, place: Partition, offsets: std::ops::Range<i64>) {
     assert_eq!(try_read(reader, (place, offsets.end), PATIENCE), (offsets.collect(), None));
 }
 
 #[track_caller]
-pub fn assert_fails(reader: &mut Reader, place: Place, words: &str) {
+pub fn assert_fails(reader: &mut Reader, place: Partition, words: &str) {
     let (offsets, error) = try_read(reader, (place, reader.positions()[&place] + 1), PATIENCE);
     assert!(
         offsets.is_empty() && error.as_ref().is_some_and(|it| it.contains(words)),
@@ -125,7 +125,7 @@ impl Fronts {
     }
 
     /// From offset 0.
-    pub fn reader(&self, places: &[Place], properties: Properties) -> Reader {
+    pub fn reader(&self, places: &[Partition], properties: Properties) -> Reader {
         let mut reader = Reader::new(&self.connection(properties), &self.names).unwrap();
         reader.start(&places.iter().map(|&place| (place, 0)).collect());
         reader

@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, mpsc};
 use std::thread;
 use std::time::Duration;
 
-use dedup_gate::gate::{Place, Topic};
+use dedup_gate::engine::{Partition, Topic};
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::{BrokerId, FetchRequest};
 
@@ -32,7 +32,7 @@ fn a_frozen_leader_is_left_once_it_is_replaced_even_while_another_partition_is_s
     let pipeline = Pipeline::new(Cluster::shared(), 1);
     send(&pipeline, FIRST, 3);
     let missing = Topic::Changelog.at(0);
-    let readers = [&[FIRST] as &[Place], &[FIRST, missing]].map(|places| {
+    let readers = [&[FIRST] as &[Partition], &[FIRST, missing]].map(|places| {
         let fronts = Fronts::new(&pipeline);
         let fetches = count_fetches(&fronts, 0);
         fronts.proxies[0].watch::<FetchRequest>(|_| freeze());

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 
-use dedup_gate::gate::{Place, Topic};
+use dedup_gate::engine::{Partition, Topic};
 use dedup_gate::kafka::{Position, Reader, rewind_truncated};
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::{ApiKey, OffsetForLeaderEpochRequest};
@@ -11,12 +11,12 @@ use kafka_protocol::messages::{ApiKey, OffsetForLeaderEpochRequest};
 use super::rig::{FIRST, Fronts, SECOND, assert_fails, assert_reads, send};
 use crate::support::{Cluster, Pipeline};
 
-fn rewind(fronts: &Fronts, place: Place, position: Position) -> Result<Position, String> {
+fn rewind(fronts: &Fronts, place: Partition, position: Position) -> Result<Position, String> {
     let rewound = rewind_truncated(&fronts.connection(&[]), &fronts.names, [(place, position)].into());
     rewound.map(|positions| positions[&place]).map_err(|error| error.to_string())
 }
 
-fn resume(fronts: &Fronts, place: Place, position: Position) -> Reader {
+fn resume(fronts: &Fronts, place: Partition, position: Position) -> Reader {
     let mut reader = fronts.reader(&[], &[]);
     reader.resume(&BTreeMap::from([(place, position)]));
     assert_eq!(reader.position_at(place, position.offset), position);

@@ -1,6 +1,6 @@
 //! The gate's producer has its own connections. In a gate, librdkafka's would be refused first.
 
-use dedup_gate::gate::{Batch, Fault, Layout};
+use dedup_gate::engine::{Batch, Fault, Layout};
 use dedup_gate::kafka::{Cluster, Connection, Names, Writer};
 
 use super::secured::{KEY_PASSWORD, PASSWORD, Secured, USER};

@@ -43,9 +43,9 @@ impl Browser {
             .unwrap();
         let replies = BufReader::new(process.stdout.take().unwrap());
         let mut browser = Self { process, replies, tab: None };
-        let target = browser.call("Target.createTarget", json!({ "url": url }))["targetId"].take();
+        let target = browser.call("TopicLimits.createTarget", json!({ "url": url }))["targetId"].take();
         let mut attached =
-            browser.call("Target.attachToTarget", json!({ "targetId": target, "flatten": true }));
+            browser.call("TopicLimits.attachToTarget", json!({ "targetId": target, "flatten": true }));
         browser.tab = Some(attached["sessionId"].take());
         browser
     }

@@ -1,0 +1,216 @@
+//! Membership of the gate's consumer group. This consumer reads nothing: it only learns which input
+//! partitions are this instance's, and lends its generation to each transaction.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, mpsc};
+use std::thread::{self, Thread};
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use rdkafka::config::RDKafkaLogLevel;
+use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
+use rdkafka::error::{KafkaError, KafkaResult};
+use rdkafka::types::RDKafkaRespErr;
+use rdkafka::{ClientContext, TopicPartitionList};
+use tracing::{info, warn};
+
+use crate::engine::{Fault, Rebalance, Topic};
+use crate::kafka::Cluster;
+use crate::kafka::causes::{Causes, serve_events};
+use crate::kafka::client::Client;
+use crate::kafka::native::member_in_generation;
+use crate::wire::Membership;
+
+const LEAVE_WAIT: Duration = Duration::from_secs(3);
+/// Between tries to make a consumer with renewed certificates.
+const RENEWAL_PAUSE: Duration = Duration::from_secs(5);
+
+const DEFAULTS: [(&str, &str); 3] = [
+    // Members learn of a rebalance from a heartbeat, and a handover takes two rebalances.
+    ("heartbeat.interval.ms", "500"),
+    // How soon added partitions are noticed.
+    ("topic.metadata.refresh.interval.ms", "5000"),
+    ("max.poll.interval.ms", "120000"),
+];
+
+type GroupConsumer = Arc<Client<BaseConsumer<Context>>>;
+
+pub struct Member {
+    cluster: Cluster,
+    client_id: String,
+    waiter: Thread,
+    consumer: Mutex<GroupConsumer>,
+    succession: Mutex<Succession>,
+}
+
+/// Renewed certificates need a new consumer, which is a new member.
+struct Succession {
+    /// It joins once the gate has accepted the loss of all its partitions.
+    successor: Option<GroupConsumer>,
+    not_before: Instant,
+}
+
+struct Context {
+    causes: Causes,
+    pending: Mutex<Option<Rebalance>>,
+    /// The member id under which the last assignment was received.
+    assigned_to: Mutex<Option<String>>,
+    leaving: AtomicBool,
+    /// Dropped when the consumer has closed.
+    closing: Mutex<Option<mpsc::Sender<()>>>,
+}
+
+impl Member {
+    pub fn join(cluster: &Cluster, client_id: &str) -> Result<Self, Fault> {
+        let waiter = thread::current();
+        let member = Self {
+            consumer: Mutex::new(new_consumer(cluster, client_id, waiter.clone())?),
+            succession: Mutex::new(Succession { successor: None, not_before: Instant::now() }),
+            cluster: cluster.clone(),
+            client_id: client_id.into(),
+            waiter,
+        };
+        member.subscribe().map_err(|error| cluster.fault("join the group", error))?;
+        Ok(member)
+    }
+
+    fn consumer(&self) -> GroupConsumer {
+        self.consumer.lock().clone()
+    }
+
+    fn subscribe(&self) -> KafkaResult<()> {
+        self.consumer().subscribe(&[self.cluster.names.topic(Topic::Input)])
+    }
+
+    /// The change that the group waits for, or else the last error that it reported.
+    pub fn poll(&self) -> Result<Option<Rebalance>, KafkaError> {
+        let consumer = self.consumer();
+        let outcome = serve_events(&consumer).map(|()| None);
+        if self.has_successor(&consumer) {
+            return Ok(Some(Rebalance::Lost));
+        }
+        consumer.context().pending.lock().clone().map_or(outcome, |change| Ok(Some(change)))
+    }
+
+    /// Makes one if `consumer` is outdated.
+    fn has_successor(&self, consumer: &GroupConsumer) -> bool {
+        let mut succession = self.succession.lock();
+        if succession.successor.is_none()
+            && consumer.is_outdated(&self.cluster.connection)
+            && succession.not_before <= Instant::now()
+        {
+            match new_consumer(&self.cluster, &self.client_id, self.waiter.clone()) {
+                Ok(successor) => {
+                    info!("Leaving the group, to join it with the renewed certificates");
+                    succession.successor = Some(successor);
+                }
+                Err(fault) => {
+                    warn!("Staying in the group with the last certificates: {fault}");
+                    succession.not_before = Instant::now() + RENEWAL_PAUSE;
+                }
+            }
+        }
+        succession.successor.is_some()
+    }
+
+    /// No batch is under way by now, so none that was decided as one member commits as the next.
+    pub fn accept(&self) -> KafkaResult<()> {
+        let Some(successor) = self.succession.lock().successor.take() else {
+            return answer_pending(&self.consumer());
+        };
+        retire(&std::mem::replace(&mut *self.consumer.lock(), successor));
+        self.subscribe()
+    }
+
+    /// After it loses its membership, librdkafka hands out metadata that the broker takes for an
+    /// outsider's and does not check. Only the member that got the assignment may commit.
+    pub fn membership(&self) -> Result<Membership, Fault> {
+        let consumer = self.consumer();
+        let (member, generation) = member_in_generation(consumer.client())
+            .filter(|(member, _)| consumer.context().assigned_to.lock().as_ref() == Some(member))
+            .ok_or(Fault::Rebalanced)?;
+        Ok(Membership { group: self.cluster.names.group(), member, generation })
+    }
+
+    /// Lets the others take over at once. With brokers down it gives up soon.
+    pub fn leave(self: Arc<Self>) {
+        let (closing, closed) = mpsc::channel();
+        *self.consumer().context().closing.lock() = Some(closing);
+        retire(&self.consumer());
+        drop(self);
+        let _ = closed.recv_timeout(LEAVE_WAIT);
+    }
+}
+
+fn new_consumer(cluster: &Cluster, client_id: &str, waiter: Thread) -> Result<GroupConsumer, Fault> {
+    let group = cluster.names.group();
+    let fixed = [
+        ("group.id", group.as_str()),
+        ("client.id", client_id),
+        // The newer protocol takes at least 45 s to notice a dead member.
+        ("group.protocol", "classic"),
+        ("partition.assignment.strategy", "cooperative-sticky"),
+        ("enable.auto.commit", "false"),
+    ];
+    let context = Context {
+        causes: cluster.causes.clone(),
+        pending: Mutex::default(),
+        assigned_to: Mutex::default(),
+        leaving: AtomicBool::new(false),
+        closing: Mutex::default(),
+    };
+    cluster.connection.client((&DEFAULTS, &fixed), context, |consumer: &mut BaseConsumer<_>| {
+        consumer.set_nonempty_callback(move || waiter.unpark());
+    })
+}
+
+/// From now on it answers the group by itself, and it leaves when it is dropped.
+fn retire(consumer: &GroupConsumer) {
+    consumer.context().leaving.store(true, Ordering::Relaxed);
+    let _ = answer_pending(consumer);
+}
+
+fn answer_pending(consumer: &GroupConsumer) -> KafkaResult<()> {
+    let change = consumer.context().pending.lock().take();
+    change.map_or(Ok(()), |change| answer(consumer, &change))
+}
+
+/// librdkafka tracks what the group assigned by itself. An empty answer keeps it from fetching.
+fn answer(consumer: &BaseConsumer<Context>, change: &Rebalance) -> KafkaResult<()> {
+    match change {
+        Rebalance::Assigned { .. } => consumer.incremental_assign(&TopicPartitionList::new()),
+        Rebalance::Revoked(_) | Rebalance::Lost => consumer.incremental_unassign(&TopicPartitionList::new()),
+    }
+}
+
+impl ConsumerContext for Context {
+    /// The answer waits for [`Member::accept`], and until then the member does not join again.
+    fn rebalance(&self, consumer: &BaseConsumer<Self>, event: RDKafkaRespErr, list: &mut TopicPartitionList) {
+        let partitions = list.elements().iter().map(|entry| entry.partition() as u32).collect();
+        let change = if event == RDKafkaRespErr::RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS {
+            let member = member_in_generation(consumer.client()).map(|(member, _)| member);
+            let before = std::mem::replace(&mut *self.assigned_to.lock(), member.clone());
+            Rebalance::Assigned { partitions, new_member: before != member }
+        } else if consumer.assignment_lost() {
+            *self.assigned_to.lock() = None;
+            Rebalance::Lost
+        } else {
+            Rebalance::Revoked(partitions)
+        };
+        if self.leaving.load(Ordering::Relaxed) {
+            let _ = answer(consumer, &change);
+        } else {
+            *self.pending.lock() = Some(change);
+        }
+    }
+}
+
+impl ClientContext for Context {
+    fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
+        self.causes.log(level, facility, message);
+    }
+
+    fn error(&self, error: KafkaError, reason: &str) {
+        self.causes.error(error, reason);
+    }
+}

@@ -1,0 +1,271 @@
+//! The gate's [`Log`], on Kafka.
+
+mod abandoned;
+mod background;
+mod committer;
+#[cfg(debug_assertions)]
+mod injection;
+mod instance;
+mod member;
+mod patrol;
+
+pub use instance::Instance;
+pub use patrol::Lag;
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
+
+use rdkafka::error::KafkaError;
+
+#[cfg(debug_assertions)]
+use crate::engine::flaw::Flaw;
+use crate::engine::{
+    Batch, Chunk, Committed, Fault, Isolation, Layout, Log, Offsets, Partition, Polled, Rebalance, Topic,
+};
+use crate::kafka::offsets::{Positions, offsets_of};
+use crate::kafka::{Cluster, Writer};
+use crate::wire::{BrokerTime, Position, Reader, cannot};
+use abandoned::Finisher;
+use background::Background;
+use committer::{Committer, Done, Job};
+use member::Member;
+use patrol::Patrol;
+
+/// The changelog partitions whose leaders a new producer asks for the time.
+const CLOCK_PARTITIONS: u32 = 5;
+
+/// What ties a component to its topics. The log calls it off the engine's thread.
+pub trait Binding: Send + Sync {
+    /// Checks the component's topics, creates those that may be created, and describes them.
+    fn check(&self) -> Result<Layout, Fault>;
+
+    /// Fails, once, when the topics are no longer as [`Binding::check`] found them. [`Fault::Kafka`] only
+    /// means that it could not look.
+    fn verify(&self) -> Result<(), Fault>;
+
+    /// The group whose offsets a command's transactions hold. `name` ends its transactional id.
+    fn group_of_command(&self, name: &str) -> Result<Option<String>, Fault>;
+}
+
+pub struct KafkaLog {
+    cluster: Cluster,
+    binding: Arc<dyn Binding>,
+    instance: Arc<Instance>,
+    /// Empty until the first check has passed.
+    layout: Layout,
+    patrol: Patrol,
+    finisher: Finisher,
+    background: Background,
+    member: Option<Arc<Member>>,
+    committer: Option<Committer>,
+    reader: Option<Reader>,
+    /// Where the last recovery found the owned partitions.
+    resumed: Positions,
+    broker_time: Option<BrokerTime>,
+}
+
+impl KafkaLog {
+    /// Waits for no broker. Use it on the calling thread only, which it unparks when there is news.
+    pub fn new(
+        cluster: Cluster,
+        binding: Arc<dyn Binding>,
+        instance: Instance,
+        on_lag: impl Fn(&[Lag]) + Send + 'static,
+    ) -> Result<Self, Fault> {
+        #[cfg(debug_assertions)]
+        Flaw::set(std::env::var("DEDUP_FLAW").ok().and_then(|name| Flaw::named(&name)));
+        for isolation in [Isolation::Uncommitted, Isolation::Committed] {
+            cluster.asker(Some(&cluster.names.group()), isolation)?;
+        }
+        Ok(Self {
+            patrol: Patrol::start(&cluster, binding.clone(), on_lag)?,
+            finisher: Finisher::start(&cluster, binding.clone(), &instance)?,
+            background: Background::default(),
+            cluster,
+            binding,
+            instance: Arc::new(instance),
+            layout: Layout::default(),
+            member: None,
+            committer: None,
+            reader: None,
+            resumed: Positions::new(),
+            broker_time: None,
+        })
+    }
+
+    /// Call it when no batch is under way.
+    pub fn leave(&mut self) {
+        self.start_over();
+        self.committer = None;
+        if let Some(member) = self.member.take() {
+            member.leave();
+        }
+    }
+
+    /// The offsets with the epochs in which the records before them were read.
+    fn with_epochs(&self, offsets: &Offsets) -> Positions {
+        let position = |place, offset| match (self.resumed.get(&place), &self.reader) {
+            (Some(resumed), _) if resumed.offset == offset => *resumed,
+            (_, Some(reader)) => reader.position_at(place, offset),
+            _ => Position::without_epoch(offset),
+        };
+        offsets.iter().map(|(&place, &offset)| (place, position(place, offset))).collect()
+    }
+
+    fn member(&self) -> Result<&Arc<Member>, Fault> {
+        self.member.as_ref().ok_or(Fault::Rebalanced)
+    }
+}
+
+impl Log for KafkaLog {
+    fn start_over(&mut self) {
+        if let Some((committer, _)) = self.committer.as_ref().zip(self.read_trouble()) {
+            committer.leave_unsettled();
+        }
+        self.reader = None;
+        self.background.forget();
+        self.finisher.set_duty(None);
+    }
+
+    fn check(&mut self) -> Polled<Layout> {
+        let checked = self.background.call(|| {
+            let (cluster, binding) = (self.cluster.clone(), self.binding.clone());
+            move || cluster.check_brokers().and_then(|()| binding.check())
+        });
+        let Some(layout) = checked? else { return Ok(None) };
+        self.layout = layout.clone();
+        self.patrol.board().alarm = None;
+        Ok(Some(layout))
+    }
+
+    fn broker_time_ms(&self) -> Option<i64> {
+        self.broker_time.map(BrokerTime::now_ms)
+    }
+
+    fn alarm(&mut self) -> Option<Fault> {
+        self.patrol.board().alarm.take()
+    }
+
+    fn join(&mut self) -> Result<(), Fault> {
+        if self.member.is_none() {
+            self.member = Some(Arc::new(Member::join(&self.cluster, &self.instance.client_id())?));
+        }
+        Ok(())
+    }
+
+    fn change(&mut self) -> Option<Rebalance> {
+        use rdkafka::error::RDKafkaErrorCode::{
+            GroupAuthorizationFailed, InconsistentGroupProtocol, InvalidSessionTimeout,
+        };
+        let error = match self.member.as_ref()?.poll() {
+            Ok(change) => return change,
+            Err(error) => error,
+        };
+        // librdkafka gets over all others by itself.
+        if matches!(error, KafkaError::MessageConsumptionFatal(_))
+            || matches!(
+                error.rdkafka_error_code(),
+                Some(GroupAuthorizationFailed | InconsistentGroupProtocol | InvalidSessionTimeout)
+            )
+        {
+            let group = self.cluster.names.group();
+            self.patrol.board().alarm = Some(Fault::Fatal(format!("cannot join the group {group}: {error}")));
+        }
+        None
+    }
+
+    fn accept(&mut self) -> Result<(), Fault> {
+        self.finisher.note_rebalance();
+        self.member()?.accept().map_err(|error| self.cluster.fault("follow a rebalance", error))
+    }
+
+    fn renew_producer(&mut self) -> Polled<()> {
+        let renewed = self.background.call(|| {
+            let (cluster, layout, instance) =
+                (self.cluster.clone(), self.layout.clone(), self.instance.clone());
+            let last_committer = self.committer.take();
+            move || {
+                drop(last_committer);
+                instance.check_for_twin(&cluster)?;
+                let mut writer = Writer::for_gate(&cluster, &layout, &cluster.names.own(&instance.name))?;
+                // Each time, since the monotonic clock stands still while a machine sleeps.
+                writer.broker_time_ms(&Topic::Changelog.partitions(layout.shards.min(CLOCK_PARTITIONS)))?;
+                Ok(writer)
+            }
+        });
+        let Some(writer) = renewed? else { return Ok(None) };
+        self.broker_time = writer.broker_time();
+        self.committer = Some(Committer::start(writer)?);
+        Ok(Some(()))
+    }
+
+    fn committed(&mut self, places: &[Partition], isolation: Isolation) -> Polled<Offsets> {
+        self.finisher.set_duty(places.contains(&Topic::Input.at(0)).then_some(&self.layout));
+        let fetched = self.background.call(|| {
+            let (cluster, places) = (self.cluster.clone(), places.to_vec());
+            move || cluster.resume_positions(&places, isolation)
+        });
+        let Some(positions) = fetched?.flatten() else { return Ok(None) };
+        let offsets = offsets_of(&positions);
+        (self.resumed, self.patrol.board().committed) = (positions, offsets.clone());
+        Ok(Some(offsets))
+    }
+
+    fn bounds(&mut self, places: &[Partition], isolation: Isolation) -> Polled<Vec<Range<i64>>> {
+        self.background.call(|| {
+            let (cluster, places) = (self.cluster.clone(), places.to_vec());
+            move || cluster.bounds(&places, isolation)
+        })
+    }
+
+    fn start_reading(&mut self, from: &Offsets) -> Result<(), Fault> {
+        let from = self.with_epochs(from);
+        let reader = match &mut self.reader {
+            Some(reader) => reader,
+            none => none.insert(self.cluster.reader()?),
+        };
+        reader.resume(&from);
+        Ok(())
+    }
+
+    fn stop_reading(&mut self, places: &[Partition]) {
+        self.reader.iter_mut().for_each(|reader| reader.stop(places));
+    }
+
+    fn read(&mut self, chunk: &mut Chunk) -> Result<(), Fault> {
+        self.reader.as_mut().map_or(Ok(()), |reader| reader.read(chunk).map_err(cannot("read")))
+    }
+
+    fn read_trouble(&self) -> Option<String> {
+        self.reader.as_ref()?.trouble()
+    }
+
+    fn take_read_throttle(&mut self) -> Duration {
+        self.reader.as_ref().map_or(Duration::ZERO, Reader::take_throttled)
+    }
+
+    fn is_catching_up(&self) -> bool {
+        self.reader.as_ref().is_some_and(Reader::is_catching_up)
+    }
+
+    fn positions(&self) -> Offsets {
+        self.reader.as_ref().map(|reader| reader.positions().clone()).unwrap_or_default()
+    }
+
+    fn submit(&mut self, batch: Batch) {
+        if let Some((committer, member)) = self.committer.as_ref().zip(self.member.clone()) {
+            committer.submit(Job { positions: self.with_epochs(&batch.offsets), batch, member });
+            self.reader.iter().for_each(|reader| reader.hold(true));
+        }
+    }
+
+    fn outcome(&mut self) -> Option<(Batch, Result<Committed, Fault>)> {
+        let Done { batch, outcome, broker_time } = self.committer.as_ref()?.done()?;
+        self.broker_time = broker_time;
+        self.reader.iter().for_each(|reader| reader.hold(false));
+        if outcome.is_ok() {
+            self.patrol.board().committed.clone_from(&batch.offsets);
+        }
+        Some((batch, outcome))
+    }
+}

@@ -1,0 +1,148 @@
+//! One partition's records on their way to its leader, and the search for any that the leader refuses.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::ops::Range;
+
+use bytes::Bytes;
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::produce_response::PartitionProduceResponse;
+
+use crate::event::Record;
+use crate::wire::{Cause, Error};
+
+pub struct Unacknowledged<'a> {
+    records: &'a [Record<'a>],
+    /// The first record that is in no batch yet.
+    next: usize,
+    /// Of the next batch.
+    pub sequence: i32,
+    pub batches: VecDeque<Encoded>,
+    /// The most records in a batch. Each refusal halves it, down to the one record at fault.
+    most_records: Option<usize>,
+    /// By each record's index.
+    pub refused: BTreeMap<usize, Error>,
+    /// The offset after the last acknowledged record.
+    pub end: i64,
+}
+
+pub struct Encoded {
+    pub bytes: Bytes,
+    records: Range<usize>,
+    sequence: i32,
+}
+
+impl<'a> Unacknowledged<'a> {
+    pub fn new(records: &'a [Record<'a>], sequence: i32) -> Self {
+        let (batches, refused) = Default::default();
+        Self { records, next: 0, sequence, batches, most_records: None, refused, end: -1 }
+    }
+
+    pub fn is_done(&self) -> bool {
+        self.batches.is_empty() && self.next == self.records.len()
+    }
+
+    /// Encodes batches until `in_flight` of them wait, or one while it searches. `encode` gets records and
+    /// the first one's sequence number, and says how many it took.
+    pub fn fill(
+        &mut self,
+        in_flight: usize,
+        mut encode: impl FnMut(&[Record], i32) -> Result<(Bytes, usize), Error>,
+    ) -> Result<(), Error> {
+        let in_flight = if self.most_records.is_some() { 1 } else { in_flight };
+        loop {
+            while self.refused.contains_key(&self.next) {
+                self.next += 1;
+            }
+            if self.next == self.records.len() || self.batches.len() >= in_flight {
+                return Ok(());
+            }
+            let end = self.refused.range(self.next..).next().map_or(self.records.len(), |(index, _)| *index);
+            let end = self.most_records.map_or(end, |most| end.min(self.next + most));
+            let (bytes, count) = encode(&self.records[self.next..end], self.sequence)?;
+            let records = self.next..self.next + count;
+            self.next = records.end;
+            self.batches.push_back(Encoded { bytes, records, sequence: self.sequence });
+            self.sequence = self.sequence.wrapping_add(count as i32) & i32::MAX;
+        }
+    }
+
+    /// Takes the answer to the oldest batch. Returns whether the answers to later ones still count.
+    pub fn settle(&mut self, answer: &PartitionProduceResponse) -> Result<bool, Error> {
+        let Some(Encoded { records, sequence, .. }) = self.batches.front() else { return Ok(false) };
+        let (records, sequence) = (records.clone(), *sequence);
+        let Err(error) = Error::check(answer.error_code) else {
+            self.end = answer.base_offset + records.len() as i64;
+            self.most_records = self.most_records.map(|most| (most * 2).min(self.records.len()));
+            self.batches.pop_front();
+            return Ok(true);
+        };
+        let named = answer.record_errors.iter().filter_map(|it| {
+            let index = records.clone().nth(usize::try_from(it.batch_index).ok()?)?;
+            Some((index, error.clone().explained(it.batch_index_error_message.as_ref())))
+        });
+        let named = Vec::from_iter(named);
+        let error = error.explained(answer.error_message.as_ref());
+        if named.is_empty() && !blames_records(&error) {
+            return Err(error);
+        }
+        // A refused batch uses up no sequence numbers, so the broker refuses those behind it too.
+        (self.next, self.sequence) = (records.start, sequence);
+        self.batches.clear();
+        self.most_records = Some(if named.is_empty() { records.len().div_ceil(2) } else { records.len() });
+        if records.len() == 1 && named.is_empty() {
+            self.refused.insert(records.start, error);
+        }
+        self.refused.extend(named);
+        Ok(false)
+    }
+}
+
+fn blames_records(error: &Error) -> bool {
+    use ResponseError::*;
+    matches!(
+        error.cause,
+        Cause::Refused(
+            MessageTooLarge | RecordListTooLarge | InvalidRecord | InvalidTimestamp | PolicyViolation
+        )
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use kafka_protocol::messages::produce_response::BatchIndexAndErrorMessage;
+
+    use super::*;
+
+    /// Each record's timestamp is its index, and a batch is its records' indexes.
+    #[test]
+    fn exactly_the_refused_records_are_found_and_the_rest_is_written_in_sequence() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let records =
+            Vec::from_iter((0..200).map(|timestamp_ms| Record { timestamp_ms, ..Record::default() }));
+        for round in 0..200 {
+            let bad = Vec::from_iter((0..200).filter(|_| random.u8(..) < round));
+            let (mut partition, mut log) = (Unacknowledged::new(&records, 0), Vec::<u8>::new());
+            while !partition.is_done() {
+                let encode = |records: &[Record], _| {
+                    let batch = Bytes::from_iter(records.iter().take(30).map(|it| it.timestamp_ms as u8));
+                    Ok((batch.clone(), batch.len()))
+                };
+                partition.fill(5, encode).unwrap();
+                let Some(batch) = partition.batches.front() else { break };
+                let mut answer = PartitionProduceResponse::default();
+                for (index, _) in (0..).zip(&batch.bytes).filter(|(_, record)| bad.contains(record)) {
+                    answer.error_code = ResponseError::InvalidRecord.code();
+                    let named = BatchIndexAndErrorMessage::default().with_batch_index(index);
+                    answer.record_errors.extend((round % 2 == 0).then_some(named));
+                }
+                if answer.error_code == 0 {
+                    assert_eq!(batch.sequence as usize, log.len());
+                    log.extend(&batch.bytes);
+                }
+                partition.settle(&answer).unwrap();
+            }
+            assert_eq!(Vec::from_iter(partition.refused.keys().map(|&index| index as u8)), bad);
+            assert_eq!(log, Vec::from_iter((0..200_u8).filter(|record| !bad.contains(record))));
+        }
+    }
+}
