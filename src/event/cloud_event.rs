@@ -4,12 +4,12 @@ use super::attributes::{Attribute, Attributes, Known};
 use super::binary::{EventHeaders, attribute_name, undo_json_encoding};
 use super::json::{self, Canonical};
 use super::media::{Label, envelope_format, unframed};
-use super::{Field, Invalid, Lookup, Payload, Record, envelope, excerpt};
+use super::{Field, Invalid, Payload, PayloadQuery, Record, envelope, excerpt};
 
 /// What is wanted of an event. Nothing else in it is checked.
 #[derive(Clone, Debug, Default)]
 pub struct Query {
-    pub data: Lookup,
+    pub data: PayloadQuery,
     pub(super) others: Vec<String>,
 }
 

@@ -9,7 +9,7 @@ use base64::engine::general_purpose::STANDARD_PAD_INDIFFERENT as BASE64;
 use super::attributes::{Attribute, Attributes, Known};
 use super::json::{self, Canonical, Walk, each_member, expect_end, string, token};
 use super::media::Label;
-use super::{Field, Invalid, Lookup, Payload, Query, excerpt};
+use super::{Field, Invalid, Payload, PayloadQuery, Query, excerpt};
 
 /// The members that may carry the data.
 pub(super) struct Carriers<'a> {
@@ -33,7 +33,7 @@ pub(super) fn read<'a>(
             out.rewind(0);
             let (first, start) = token(json, at);
             let mut walk = Walk { json, out, found: &mut carriers.found };
-            let end = walk.read(start, query.data.guide(), query.data.written && first != b'n')?;
+            let end = walk.read(start, query.data.tree(), query.data.written && first != b'n')?;
             carriers.data = (first != b'n').then_some(start..end);
             return Ok(end);
         }
@@ -69,12 +69,12 @@ impl<'a> Carriers<'a> {
         self,
         attributes: &Attributes,
         label: Label,
-        lookup: &Lookup,
+        payload_query: &PayloadQuery,
         out: &mut Canonical,
     ) -> Result<Payload<'a>, Invalid> {
         let text = self.data.clone().map(|data| &self.json[data]).filter(|data| data.starts_with(b"\""));
         let bytes = match (self.base64, text.map(Field::Json)) {
-            _ if !lookup.used => return Ok(Payload::default()),
+            _ if !payload_query.used => return Ok(Payload::default()),
             (Some(encoded), _) => decode(encoded)?,
             (None, Some(encoded)) if is_base64_encoded(attributes) => decode(encoded)?,
             (None, Some(text)) if label == Label::Other => text.text().unwrap_or_default(),
@@ -84,7 +84,7 @@ impl<'a> Carriers<'a> {
             }
         };
         out.rewind(0);
-        Payload::read(bytes, label, lookup, out)
+        Payload::read(bytes, label, payload_query, out)
     }
 }
 

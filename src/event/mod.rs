@@ -18,6 +18,6 @@ pub use cloud_event::{CloudEvent, Query, attribute, data, is_bare_tombstone};
 pub use field::Field;
 pub use invalid::{Invalid, excerpt};
 pub use media::unframed;
-pub use payload::{Lookup, Payload};
-pub use record::{Header, Headers, HeadersBuf, Record};
+pub use payload::{Payload, PayloadQuery};
+pub use record::{Headers, HeadersBuf, Record, RecordHeader};
 pub use time_text::{millis_text, time_text};

@@ -3,28 +3,28 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use super::json::{self, Canonical, Guide, Mark, Pointer, Walk, without_bom};
+use super::json::{self, Canonical, Mark, Pointer, PointerTree, Walk, without_bom};
 use super::media::{Label, unframed};
 use super::{Field, Invalid, Record};
 
 /// What a rule wants of a payload.
 #[derive(Clone, Debug, Default)]
-pub struct Lookup {
+pub struct PayloadQuery {
     /// Whether anything is wanted at all.
     pub used: bool,
     /// Whether its canonical form is written.
     pub written: bool,
     pointers: Vec<Pointer>,
     excluded: Vec<Pointer>,
-    guide: Guide,
+    tree: PointerTree,
 }
 
-impl Lookup {
+impl PayloadQuery {
     /// Returns the slot to ask [`Payload::at`] for.
     pub fn want(&mut self, pointer: &Pointer) -> usize {
         self.pointers.iter().position(|known| known == pointer).unwrap_or_else(|| {
             self.pointers.push(pointer.clone());
-            self.guide = Guide::new(&self.pointers, &self.excluded);
+            self.tree = PointerTree::new(&self.pointers, &self.excluded);
             self.pointers.len() - 1
         })
     }
@@ -32,12 +32,12 @@ impl Lookup {
     /// Asks for the canonical form, less `excluded`.
     pub fn write_without(&mut self, excluded: Vec<Pointer>) {
         self.written = true;
-        self.guide = Guide::new(&self.pointers, &excluded);
+        self.tree = PointerTree::new(&self.pointers, &excluded);
         self.excluded = excluded;
     }
 
-    pub(super) fn guide(&self) -> Option<&Guide> {
-        Some(&self.guide)
+    pub(super) fn tree(&self) -> Option<&PointerTree> {
+        Some(&self.tree)
     }
 
     #[inline]
@@ -59,9 +59,9 @@ pub struct Payload<'a> {
 }
 
 impl<'a> Payload<'a> {
-    pub fn of_value(record: &Record<'a>, lookup: &Lookup, out: &mut Canonical) -> Result<Self, Invalid> {
+    pub fn of_value(record: &Record<'a>, query: &PayloadQuery, out: &mut Canonical) -> Result<Self, Invalid> {
         let label = Label::of(record.headers.get("content-type"));
-        Self::read(record.value.unwrap_or_default().into(), label, lookup, out)
+        Self::read(record.value.unwrap_or_default().into(), label, query, out)
     }
 
     /// For JSON that is already read, with `found` counted from the start of `bytes`.
@@ -74,31 +74,31 @@ impl<'a> Payload<'a> {
         Self { bytes, whole: Some(whole), is_json: true, opaque: false, found }
     }
 
-    /// Writes one item to `out` if the lookup asks for it and there is a payload.
+    /// Writes one item to `out` if the query asks for it and there is a payload.
     pub(super) fn read(
         bytes: Cow<'a, [u8]>,
         label: Label,
-        lookup: &Lookup,
+        query: &PayloadQuery,
         out: &mut Canonical,
     ) -> Result<Self, Invalid> {
-        if bytes.is_empty() || !lookup.used {
+        if bytes.is_empty() || !query.used {
             return Ok(Self::default());
         }
         // A rule that excludes fields says that the payload is JSON, whatever its label or frame.
         let json = unframed(&bytes);
         let plain_json = label != Label::Other && json.len() == without_bom(&bytes).len();
-        let by_meaning = plain_json || !lookup.excluded.is_empty();
+        let by_meaning = plain_json || !query.excluded.is_empty();
         let (start, written_from) = (bytes.len() - json.len(), out.end());
-        let mut found = lookup.slots();
+        let mut found = query.slots();
         let parsed = (by_meaning || !found.is_empty())
             && match (Walk { json, out, found: &mut found })
-                .read_all(lookup.guide(), by_meaning && lookup.written)
+                .read_all(query.tree(), by_meaning && query.written)
             {
                 Err(json::Error::TOO_DEEP) => return Err(Invalid::too_deep()),
                 result => result.is_ok(),
             };
-        for place in found.iter_mut().flatten() {
-            *place = start + place.start..start + place.end;
+        for range in found.iter_mut().flatten() {
+            *range = start + range.start..start + range.end;
         }
         if parsed && by_meaning {
             if json.trim_ascii() == b"null" {
@@ -108,7 +108,7 @@ impl<'a> Payload<'a> {
             let whole = bytes.len() - json.trim_ascii_start().len()..start + json.trim_ascii_end().len();
             return Ok(Self::of_json(bytes, whole, found));
         }
-        if lookup.written {
+        if query.written {
             out.text(&bytes);
             if plain_json && label == Label::Json {
                 out.mark(Mark::Malformed);

@@ -17,7 +17,7 @@ pub struct Record<'a> {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Header<'a> {
+pub struct RecordHeader<'a> {
     pub name: &'a [u8],
     pub value: Option<&'a [u8]>,
 }
@@ -105,12 +105,12 @@ impl<'a> Headers<'a> {
 }
 
 impl<'a> Iterator for Headers<'a> {
-    type Item = Header<'a>;
+    type Item = RecordHeader<'a>;
 
     #[inline]
-    fn next(&mut self) -> Option<Header<'a>> {
+    fn next(&mut self) -> Option<RecordHeader<'a>> {
         let name = unpack_field(&mut self.0)?.or_else(|| unpack_field(&mut self.0)?)?;
-        Some(Header { name, value: unpack_field(&mut self.0)? })
+        Some(RecordHeader { name, value: unpack_field(&mut self.0)? })
     }
 }
 

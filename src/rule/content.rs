@@ -13,11 +13,11 @@ pub fn hash(plan: &Plan, parsed: &Parsed, out: &mut Canonical) -> Result<[u8; 32
         if plan.content_required && parsed.require(part)?.is_empty() {
             return Err(parsed.missing(part));
         }
-        match part.place {
+        match part.location {
             Location::Whole(_) => {}
             Location::Slot(root, slot) => write_pointed(part, root, slot, parsed, out)?,
             // An extension is `10` in an envelope and text in a header, so scalars count as text.
-            _ => match parsed.get(&part.place).map(|field| field.text().ok_or(field)) {
+            _ => match parsed.get(&part.location).map(|field| field.text().ok_or(field)) {
                 Some(Ok(text)) => out.text(&text),
                 Some(Err(field)) => out.value(field.bytes(), None),
                 None => out.mark(Mark::Absent),

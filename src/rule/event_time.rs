@@ -10,7 +10,7 @@ const MILLISECOND_NS: i128 = 1_000_000;
 
 #[inline]
 pub fn read(part: &Part, format: TimeFormat, parsed: &Parsed) -> Result<i128, Invalid> {
-    if let Location::Timestamp = part.place {
+    if let Location::Timestamp = part.location {
         let timestamp_ms = parsed.record.timestamp_ms;
         if timestamp_ms < 0 {
             return Err(parsed.missing(part));

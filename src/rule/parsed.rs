@@ -75,8 +75,8 @@ impl<'a> Parsed<'a> {
     }
 
     #[inline(always)]
-    pub fn get(&self, place: &Location) -> Option<Field<'_>> {
-        match place {
+    pub fn get(&self, location: &Location) -> Option<Field<'_>> {
+        match location {
             Location::Attribute(attribute) => self.event.get(*attribute).filter(|field| !field.is_empty()),
             Location::Whole(root) => self.payload(*root).whole(),
             Location::Slot(root, slot) => self.payload(*root).at(*slot),
@@ -89,17 +89,17 @@ impl<'a> Parsed<'a> {
     /// What `part` finds, which must be there and not be null.
     #[inline(always)]
     pub fn require(&self, part: &Part) -> Result<Field<'_>, Invalid> {
-        match self.get(&part.place) {
-            Some(field) if !field.is_null() && (self.is_event || !part.place.is_in_event()) => Ok(field),
+        match self.get(&part.location) {
+            Some(field) if !field.is_null() && (self.is_event || !part.location.is_in_event()) => Ok(field),
             _ => Err(self.missing(part)),
         }
     }
 
     #[cold]
     pub fn missing(&self, part: &Part) -> Invalid {
-        let Part { setting, selector, place, .. } = part;
+        let Part { setting, selector, location, .. } = part;
         let missing = format!("Missing required {}", part.title());
-        if place.is_in_event() && !self.is_event {
+        if location.is_in_event() && !self.is_event {
             let cause = "the record is not a CloudEvent: it has no ce_ headers, and its value is not a JSON object \
                          with specversion";
             let way_on = format!(
@@ -107,7 +107,7 @@ impl<'a> Parsed<'a> {
             );
             return Invalid::new("not-a-cloudevent", format!("{missing}: {cause}. {way_on}"));
         }
-        match place {
+        match location {
             Location::Attribute(Attribute::Known(Known::Subject)) => Invalid::new("missing-subject", missing),
             Location::Attribute(Attribute::Known(Known::Time)) => Invalid::new("missing-time", missing),
             Location::Slot(root, _) if self.payload(*root).is_opaque() => {

@@ -2,8 +2,8 @@
 
 use super::selector::{Root, Selector};
 use super::{Mode, RuleSettings};
-use crate::event::json::{Guide, Pointer};
-use crate::event::{Attribute, Lookup, Query};
+use crate::event::json::{Pointer, PointerTree};
+use crate::event::{Attribute, PayloadQuery, Query};
 
 /// Where a selector's value is, once a record is parsed.
 #[derive(Clone, Debug)]
@@ -24,9 +24,9 @@ impl Location {
 
 #[derive(Clone, Debug)]
 pub struct Part {
-    pub place: Location,
+    pub location: Location,
     /// What is left out below it, when it is content.
-    pub excluded: Guide,
+    pub excluded: PointerTree,
     /// For messages.
     pub setting: &'static str,
     pub selector: String,
@@ -35,7 +35,7 @@ pub struct Part {
 impl Part {
     /// What messages call it.
     pub fn title(&self) -> String {
-        match self.place {
+        match self.location {
             Location::Attribute(Attribute::Known(known)) => format!("CloudEvent.{known:?}"),
             Location::Attribute(_) => {
                 // An attribute's name is ASCII, and never empty.
@@ -60,7 +60,7 @@ pub struct Plan {
     /// Whether the id or the content needs the record's timestamp as text.
     pub reads_timestamp: bool,
     pub event: Query,
-    pub value: Lookup,
+    pub value: PayloadQuery,
 }
 
 impl Plan {
@@ -76,7 +76,7 @@ impl Plan {
         }
         plan.add_content(settings)?;
         plan.reads_timestamp =
-            plan.id.iter().chain(&plan.content).any(|part| matches!(part.place, Location::Timestamp));
+            plan.id.iter().chain(&plan.content).any(|part| matches!(part.location, Location::Timestamp));
         Ok(plan)
     }
 
@@ -99,9 +99,9 @@ impl Plan {
             if let Selector::Payload(root, base) = Selector::parse(setting, text)? {
                 let excluded = Exclusion::below(&exclusions, root, &base, &part)?;
                 if base.is_root() {
-                    self.lookup(root).write_without(excluded);
+                    self.payload_query(root).write_without(excluded);
                 } else {
-                    part.excluded = Guide::new(&[], &excluded);
+                    part.excluded = PointerTree::new(&[], &excluded);
                 }
             }
             self.content.push(part);
@@ -118,31 +118,31 @@ impl Plan {
 
     fn hashes(&self, wanted: Root) -> bool {
         self.content.iter().any(
-            |part| matches!(part.place, Location::Whole(root) | Location::Slot(root, _) if root == wanted),
+            |part| matches!(part.location, Location::Whole(root) | Location::Slot(root, _) if root == wanted),
         )
     }
 
     fn part(&mut self, setting: &'static str, text: &str) -> Result<Part, String> {
-        let place = match Selector::parse(setting, text)? {
+        let location = match Selector::parse(setting, text)? {
             Selector::Attribute(name) => Location::Attribute(self.event.want(&name)),
             Selector::Payload(root, pointer) => {
-                let lookup = self.lookup(root);
-                lookup.used = true;
+                let payload_query = self.payload_query(root);
+                payload_query.used = true;
                 if pointer.is_root() {
                     Location::Whole(root)
                 } else {
-                    Location::Slot(root, lookup.want(&pointer))
+                    Location::Slot(root, payload_query.want(&pointer))
                 }
             }
             Selector::Key => Location::Key,
             Selector::Header(name) => Location::Header(name),
             Selector::Timestamp => Location::Timestamp,
         };
-        self.reads_event |= place.is_in_event();
-        Ok(Part { place, excluded: Guide::default(), setting, selector: text.into() })
+        self.reads_event |= location.is_in_event();
+        Ok(Part { location, excluded: PointerTree::default(), setting, selector: text.into() })
     }
 
-    fn lookup(&mut self, root: Root) -> &mut Lookup {
+    fn payload_query(&mut self, root: Root) -> &mut PayloadQuery {
         match root {
             Root::Data => &mut self.event.data,
             Root::Value => &mut self.value,

@@ -5,15 +5,15 @@
 //!    1       1       32        10           8              4               8         bytes, little-endian
 //! ```
 //!
-//! A forgotten id's record ends after its kind. It is no Kafka tombstone, since compaction removes
-//! those before a shard that was offline has read them.
+//! A forgotten id's record ends after its kind. It is not a Kafka tombstone, because compaction
+//! could remove a tombstone before an instance that was offline has read it.
 
 use super::format::{TIME_BYTES, decode_time, encode_time};
 use crate::rule::{Reason, Stored};
 
 const VERSION: u8 = 1;
 const FORGOTTEN: u8 = 0;
-/// A proceed's kind is its place in this list, from one.
+/// The kind byte of a forwarded event is its reason's index in this list, plus one.
 const PROCEEDS: [Reason; 4] = [Reason::NoPreviousData, Reason::NewerData, Reason::Tombstone, Reason::Forced];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

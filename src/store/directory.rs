@@ -1,4 +1,4 @@
-//! The state directory: its lock, and the name of the instance that lives in it.
+//! The state directory: its lock, and the id of the instance that uses it.
 
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
@@ -33,7 +33,7 @@ impl StateDir {
         Ok(Self { path: path.to_owned(), instance, _lock: lock })
     }
 
-    /// Stays the same across restarts, so that a new process can abort what the last one left open.
+    /// The same across restarts, so that a new process can abort the previous one's open transaction.
     pub fn instance(&self) -> Uuid {
         self.instance
     }
@@ -43,7 +43,7 @@ impl StateDir {
     }
 }
 
-/// A missing or damaged name is replaced. That costs only the wait for an open transaction to time out.
+/// Replaces a missing or damaged id. The only cost is that an open transaction has to time out.
 fn instance(path: &Path) -> io::Result<Uuid> {
     if let Some(instance) = fs::read(path).ok().and_then(|text| Uuid::try_parse_ascii(text.trim_ascii()).ok())
     {

@@ -1,7 +1,7 @@
 //! All shards in one RocksDB.
 //!
-//! Records arrive only as whole sorted files, each holding the changelog positions that it reaches.
-//! A checkpoint is therefore atomic, and nothing pays for a write-ahead log or a memtable.
+//! Records are written only by ingesting SST files, and each file also holds the changelog offsets
+//! that it covers. So a checkpoint is atomic, and needs no write-ahead log or memtable.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -20,7 +20,7 @@ use super::format::{self, Key, Value, shard_prefix};
 use super::generation::Generation;
 use super::{Size, StoreError};
 
-/// Part of the origin, so that a release with another layout rebuilds from the changelog.
+/// Stored with the changelog's identity, so that a release with another layout rebuilds its state.
 const FORMAT_VERSION: u32 = 1;
 
 // The store's own keys sort after every shard's.
@@ -29,19 +29,20 @@ const POSITION: &[u8] = b"\xff\xffposition";
 const SWEPT: &[u8] = b"\xff\xffswept";
 const COLUMN: &str = rocksdb::DEFAULT_COLUMN_FAMILY_NAME;
 
-pub type Positions = BTreeMap<u32, i64>;
+/// For each shard, the next changelog offset to read.
+pub type ShardPositions = BTreeMap<u32, i64>;
 
 pub struct Disk {
     db: DB,
     options: Options,
     incoming: PathBuf,
-    /// The time by which compaction judges expiry.
+    /// Compaction drops the records that have expired at this time.
     now_ms: Arc<AtomicI64>,
 }
 
 impl From<rocksdb::Error> for StoreError {
     fn from(error: rocksdb::Error) -> Self {
-        // A file that has gone is damage. A full or failing disk is not, and deleting would not cure it.
+        // A missing file is corruption, which a rebuild cures. A full or failing disk is not.
         match error.kind() {
             ErrorKind::IOError if !error.as_ref().contains("No such file") => Self::Io(error.into_string()),
             _ => Self::Corrupt(error.into_string()),
@@ -66,7 +67,7 @@ impl Disk {
     }
 
     pub fn destroy(path: &Path) -> Result<(), StoreError> {
-        // Without this file the rest cannot open, so a crash midway leaves no state with holes in it.
+        // RocksDB cannot open without CURRENT, so a crash midway cannot leave a partial state that opens.
         removed(fs::remove_file(path.join("CURRENT")))?;
         removed(fs::remove_dir_all(path))
     }
@@ -77,8 +78,8 @@ impl Disk {
         Ok(first.is_none_or(|(key, _)| *key >= *ORIGIN))
     }
 
-    pub fn positions(&self) -> Result<Positions, StoreError> {
-        let mut positions = Positions::new();
+    pub fn positions(&self) -> Result<ShardPositions, StoreError> {
+        let mut positions = ShardPositions::new();
         for entry in self.db.iterator(IteratorMode::From(POSITION, Direction::Forward)) {
             let (key, value) = entry?;
             let Some(shard) = key.strip_prefix(POSITION) else { break };
@@ -103,11 +104,12 @@ impl Disk {
         Ok(())
     }
 
-    pub fn write(&self, records: &Generation, positions: &Positions) -> Result<(), StoreError> {
+    pub fn write(&self, records: &Generation, positions: &ShardPositions) -> Result<(), StoreError> {
         if records.len() == 0 && positions.is_empty() {
             return Ok(());
         }
-        // RocksDB links an ingested file and removes this name later. After a crash it may be a live table.
+        // RocksDB hard-links an ingested file, then unlinks this path. After a crash in between, writing
+        // to this path would overwrite a live SST file.
         removed(fs::remove_file(&self.incoming))?;
         let mut file = SstFileWriter::create(&self.options);
         file.open(&self.incoming)?;
@@ -142,7 +144,7 @@ impl Disk {
         Ok(self.db.put(SWEPT, now_ms.to_le_bytes())?)
     }
 
-    /// Rewrites every file, which drops expired records also where no writes cause a compaction.
+    /// Compacts every file, so that expired records go even when no writes trigger a compaction.
     pub fn sweep(&self) {
         let mut options = CompactOptions::default();
         options.set_exclusive_manual_compaction(false);
@@ -154,7 +156,7 @@ impl Disk {
         self.db.cancel_all_background_work(false);
     }
 
-    /// It fails once a compaction has, since that is how damage in a cold file comes to light.
+    /// Also returns a failed compaction's error, the only sign of corruption in a file that no lookup reads.
     pub fn size(&self) -> Result<Size, StoreError> {
         let property = |name| self.db.property_int_value(name).map(Option::unwrap_or_default);
         if property(properties::BACKGROUND_ERRORS)? > 0 {
@@ -172,12 +174,12 @@ fn options(cache: &Cache, now_ms: Arc<AtomicI64>) -> Options {
     let mut table = BlockBasedOptions::default();
     table.set_bloom_filter(10.0, false);
     table.set_data_block_index_type(DataBlockIndexType::BinaryAndHash);
-    // Filters and indexes live in the cache, in small parts, so that memory is bounded at any size.
+    // Filters and indexes live in the cache, partitioned, so that memory is bounded at any size.
     table.set_block_cache(cache);
     table.set_cache_index_and_filter_blocks(true);
     table.set_index_type(BlockBasedIndexType::TwoLevelIndexSearch);
     table.set_partition_filters(true);
-    // Fewer parts are quicker to search. Larger ones would be dear to read when the cache is too small.
+    // Larger index partitions are quicker to search, but cost more to read on a cache miss.
     table.set_metadata_block_size(16 << 10);
     table.set_pin_top_level_index_and_filter(true);
 
@@ -194,7 +196,7 @@ fn options(cache: &Cache, now_ms: Arc<AtomicI64>) -> Options {
     options.set_level_zero_file_num_compaction_trigger(6);
     options.set_target_file_size_base(512 << 20);
     options.set_write_buffer_size(1 << 20);
-    // A compaction holds this for each file that it reads.
+    // A compaction allocates this much for each input file.
     options.set_compaction_readahead_size(128 << 10);
     options.set_log_level(LogLevel::Warn);
     options.set_keep_log_file_num(2);
@@ -210,7 +212,7 @@ fn options(cache: &Cache, now_ms: Arc<AtomicI64>) -> Options {
     options
 }
 
-/// What is missing needs no removal.
+/// Treats a file that is already missing as removed.
 fn removed(removal: io::Result<()>) -> Result<(), StoreError> {
     match removal {
         Err(error) if error.kind() != io::ErrorKind::NotFound => Err(StoreError::Io(error.to_string())),

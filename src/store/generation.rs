@@ -1,4 +1,4 @@
-//! A table of the most recently written records. It never grows: when full, it goes to the disk.
+//! A table of the most recently written records. It has a fixed size, and is flushed when full.
 
 use hashbrown::HashTable;
 use hashbrown::hash_table::Entry;
@@ -53,7 +53,7 @@ impl Generation {
     }
 }
 
-/// The id's top bits pick the bucket, so that a walk in key order is a walk through memory.
+/// The id's top bits pick the bucket, so that reading in key order reads memory sequentially.
 #[inline]
 fn hash(key: &Key, bucket_bits: u32) -> u64 {
     key.id_bits().rotate_left(bucket_bits)

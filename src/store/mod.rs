@@ -35,14 +35,14 @@ pub struct Size {
 
 /// A copy of the changelog, shard by shard, up to each shard's position.
 ///
-/// It may fall back to an earlier position in a crash or after [`State::close`]. It may also hold
-/// records from beyond its position, which a replay then writes again.
+/// After a crash or [`State::close`], a shard may be back at an earlier position. It may also hold
+/// records from beyond its position, which replaying the changelog writes again.
 pub trait State: Sync {
     /// Opens the state unless it is open. State that is damaged, or that was built from a changelog
     /// other than `origin`, is deleted.
     fn open(&mut self, origin: &str) -> Result<(), StoreError>;
 
-    /// Lets go of everything after an error, so that the next `open` starts from the disk.
+    /// Drops what is in memory after an error, so that the next `open` starts from the disk.
     fn close(&mut self, cause: &StoreError);
 
     /// Appends one answer for each key to `found`. Expired records may be among them.
@@ -53,7 +53,7 @@ pub trait State: Sync {
     /// The changelog offset from which `shard` needs a replay, if it has any state.
     fn position(&self, shard: u32) -> Option<i64>;
 
-    /// Call it after the `put`s that it covers.
+    /// Records that `shard` has the changelog up to `position`. Call it after those records' `put`s.
     fn advance(&mut self, shard: u32, position: i64);
 
     fn wipe(&mut self, shard: u32) -> Result<(), StoreError>;

@@ -14,7 +14,7 @@ use std::time::Duration;
 use rocksdb::Cache;
 use tracing::warn;
 
-use super::disk::{Disk, Positions};
+use super::disk::{Disk, ShardPositions};
 use super::format::{self, Key};
 use super::generation::Generation;
 use super::{DISK_BYTES_PER_ID, Size, State, StoreError};
@@ -22,7 +22,7 @@ use crate::rule::Stored;
 
 /// Bounds the replay after a crash when traffic is too light to fill a generation.
 const CHECKPOINT_EVERY: Duration = Duration::from_secs(300);
-/// Expired records leave the disk within this part of the retention.
+/// How many full compactions, which drop expired records, run in one retention period.
 const SWEEPS_PER_RETENTION: u32 = 4;
 /// What an id on disk needs in the cache for its share of filters and indexes.
 const CACHE_BYTES_PER_ID: u64 = 2;
@@ -34,7 +34,7 @@ pub struct Store {
     budget: Budget,
     sweep_every_ms: i64,
     /// Set when the files are damaged, so that the next `open` deletes them.
-    condemned: bool,
+    corrupt: bool,
     tiers: Option<Tiers>,
 }
 
@@ -53,8 +53,8 @@ impl Budget {
         Self { shared_bytes, bucket_bits: buckets.ilog2().min(21) }
     }
 
-    /// How many generations to keep, and the cache's size. Filters come first: they answer for
-    /// an id in two bytes, and a generation in fifty.
+    /// How many generations to keep, and the cache's size. Bloom filters get memory first: they
+    /// need two bytes for each id, where a generation needs fifty.
     fn split(self, ids_on_disk: u64) -> (usize, usize) {
         let generation_bytes = Generation::BUCKET_BYTES << self.bucket_bits;
         // A state that has outgrown memory is compacted all the time, which takes room too.
@@ -75,7 +75,7 @@ struct Tiers {
     frozen: VecDeque<Arc<Generation>>,
     /// Whether memory holds every record, so that the disk need not be asked.
     all_in_memory: bool,
-    positions: Positions,
+    positions: ShardPositions,
     /// Whether anything changed since the last freeze.
     changed: bool,
     writer: Option<JoinHandle<Result<(), StoreError>>>,
@@ -89,7 +89,7 @@ impl Store {
     pub fn new(path: PathBuf, memory_bytes: u64, retention: Duration) -> Self {
         let sweep_every_ms =
             (retention / SWEEPS_PER_RETENTION).as_millis().clamp(1000, i64::MAX as u128) as i64;
-        Self { path, budget: Budget::new(memory_bytes), sweep_every_ms, condemned: false, tiers: None }
+        Self { path, budget: Budget::new(memory_bytes), sweep_every_ms, corrupt: false, tiers: None }
     }
 
     /// Writes everything to the disk, so that the next start replays nothing.
@@ -109,7 +109,7 @@ impl State for Store {
         }
         self.tiers = None;
         let open = || Tiers::open(&self.path, origin, self.budget);
-        if !self.condemned {
+        if !self.corrupt {
             match open() {
                 Err(StoreError::Corrupt(cause)) => {
                     warn!("Rebuilding the local state from the changelog: {cause}")
@@ -119,12 +119,12 @@ impl State for Store {
         }
         Disk::destroy(&self.path)?;
         self.tiers = Some(open()?);
-        self.condemned = false;
+        self.corrupt = false;
         Ok(())
     }
 
     fn close(&mut self, cause: &StoreError) {
-        self.condemned |= matches!(cause, StoreError::Corrupt(_));
+        self.corrupt |= matches!(cause, StoreError::Corrupt(_));
         self.tiers = None;
     }
 
@@ -250,7 +250,7 @@ impl Tiers {
     }
 
     fn sweep_if_due(&mut self, now_ms: i64, every_ms: i64) -> Result<(), StoreError> {
-        // A last sweep that lies in the future must not put the next one off.
+        // The clock may have gone back. A last sweep dated in the future must not delay the next.
         if self.sweeper.is_some()
             || self.swept_ms.is_some_and(|swept_ms| (now_ms - swept_ms).abs() < every_ms)
         {
@@ -277,7 +277,7 @@ impl Tiers {
 }
 
 impl Drop for Tiers {
-    /// The threads hold the database open. Their errors cost only a longer replay.
+    /// Joins the threads, which hold the database open. If one failed, the next start only replays more.
     fn drop(&mut self) {
         let _ = join(self.writer.take());
         self.disk.stop_background_work();

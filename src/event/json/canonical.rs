@@ -15,8 +15,8 @@
 
 use sha2::{Digest, Sha256};
 
-use super::members::{self, Member};
-use super::window::{WIDTH, Window};
+use super::members::{self, ObjectMember};
+use super::window::{ByteWindow, WIDTH};
 use super::{Error, number, string};
 
 const SHORT_TEXT: usize = 128;
@@ -48,7 +48,7 @@ pub enum Mark {
 pub struct Canonical {
     bytes: Vec<u8>,
     /// Those of every object that is open, outermost first.
-    members: Vec<Member>,
+    members: Vec<ObjectMember>,
     sorted: Vec<u8>,
 }
 
@@ -106,7 +106,7 @@ impl Canonical {
 
     #[inline(always)]
     pub(super) fn number(&mut self, json: &[u8], at: usize) -> Result<usize, Error> {
-        let window = Window::at(json, at);
+        let window = ByteWindow::at(json, at);
         if let Some((written, length)) = number::short(window) {
             self.short_item(&window.bytes(), length, SHORT_TEXT + length);
             return Ok(at + written);
@@ -149,33 +149,33 @@ impl Canonical {
 
     /// Writes the name that starts at `at`, and returns it with the position after it.
     #[inline(always)]
-    pub(super) fn open_member(&mut self, json: &[u8], at: usize) -> Result<(Member, usize), Error> {
+    pub(super) fn open_member(&mut self, json: &[u8], at: usize) -> Result<(ObjectMember, usize), Error> {
         let start = self.end();
         if let Some((chunk, length)) = string::short::<WIDTH>(json, at) {
             self.short_item(chunk, length, length);
-            return Ok((Member::new(start, Window::of(chunk), length), at + length + 1));
+            return Ok((ObjectMember::new(start, ByteWindow::of(chunk), length), at + length + 1));
         }
         let (end, length) = self.any_string(json, at)?;
-        Ok((Member::new(start, Window::at(&self.bytes, start), length), end))
+        Ok((ObjectMember::new(start, ByteWindow::at(&self.bytes, start), length), end))
     }
 
     #[inline(always)]
-    pub(super) fn name(&self, member: &Member) -> &[u8] {
+    pub(super) fn name(&self, member: &ObjectMember) -> &[u8] {
         member.name(&self.bytes)
     }
 
     #[inline(always)]
-    pub(super) fn keep_member(&mut self, member: Member) {
+    pub(super) fn keep_member(&mut self, member: ObjectMember) {
         self.members.push(member.ending_at(self.end()));
     }
 
-    pub(super) fn drop_member(&mut self, member: Member) {
+    pub(super) fn drop_member(&mut self, member: ObjectMember) {
         self.bytes.truncate(member.start());
     }
 
     pub(super) fn close_object(&mut self, first_member: usize) {
         let own = &mut self.members[first_member..];
-        let start = own.first().map_or(self.bytes.len(), Member::start);
+        let start = own.first().map_or(self.bytes.len(), ObjectMember::start);
         let object = members::sort(own, &mut self.bytes, &mut self.sorted);
         self.members.truncate(first_member);
         if object.len() > LARGE_OBJECT {

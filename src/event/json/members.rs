@@ -1,7 +1,7 @@
 //! Puts an object's members in a fixed order: by a key made from the name, then by the name.
 //! Members of one name all count, and keep their order.
 
-use super::window::Window;
+use super::window::ByteWindow;
 
 /// Up to this many members are ranked against each other rather than sorted.
 const FEW: usize = 16;
@@ -11,17 +11,17 @@ const STRIDE: usize = 48;
 
 /// Where a member lies in the canonical bytes.
 #[derive(Clone, Copy, Debug)]
-pub struct Member {
+pub struct ObjectMember {
     key: u64,
     start: u32,
     name_length: u32,
     end: u32,
 }
 
-impl Member {
+impl ObjectMember {
     /// `name` starts with the name.
     #[inline(always)]
-    pub fn new(start: usize, name: Window, name_length: usize) -> Self {
+    pub fn new(start: usize, name: ByteWindow, name_length: usize) -> Self {
         let head = name.start(name_length);
         let mixed = ((head >> 64) as u64 ^ name_length as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15);
         Self {
@@ -49,7 +49,7 @@ impl Member {
 
 /// Returns the members' bytes in order. They end `bytes`, which is left with padding after them.
 #[inline]
-pub fn sort<'a>(members: &mut [Member], bytes: &mut Vec<u8>, spare: &'a mut Vec<u8>) -> &'a [u8] {
+pub fn sort<'a>(members: &mut [ObjectMember], bytes: &mut Vec<u8>, spare: &'a mut Vec<u8>) -> &'a [u8] {
     let length = members.first().map_or(0, |first| bytes.len() - first.start());
     bytes.extend_from_slice(&[0; STRIDE]);
     if spare.len() < length + STRIDE {
@@ -74,7 +74,7 @@ pub fn sort<'a>(members: &mut [Member], bytes: &mut Vec<u8>, spare: &'a mut Vec<
 /// The indexes in order, four bits each, of a few members whose keys differ. Unlike a sort, it has
 /// no branch to mispredict.
 #[inline(always)]
-fn rank(members: &[Member]) -> Option<u64> {
+fn rank(members: &[ObjectMember]) -> Option<u64> {
     if members.len() > FEW {
         return None;
     }
@@ -89,7 +89,7 @@ fn rank(members: &[Member]) -> Option<u64> {
 
 /// Both `bytes` and `out` have [`STRIDE`] bytes to spare.
 #[inline(always)]
-fn gather<'a>(members: impl Iterator<Item = &'a Member>, bytes: &[u8], out: &mut [u8]) {
+fn gather<'a>(members: impl Iterator<Item = &'a ObjectMember>, bytes: &[u8], out: &mut [u8]) {
     let mut at = 0;
     for member in members {
         let (from, length) = (&bytes[member.start()..], (member.end - member.start) as usize);

@@ -5,15 +5,15 @@
 //! Functions take the whole text and a position, and return the position after what they read.
 
 mod canonical;
-mod guide;
 mod members;
 pub mod number;
+mod pointer;
 pub mod string;
 mod syntax;
 mod walk;
 mod window;
 
 pub use canonical::{Canonical, Mark};
-pub use guide::{Guide, Pointer};
+pub use pointer::{Pointer, PointerTree};
 pub use syntax::{Error, MAX_DEPTH, each_element, each_member, expect_end, token, without_bom};
 pub use walk::{Walk, skip};

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use std::iter::repeat_n;
 
 use super::Error;
-use super::window::{WIDTH, Window};
+use super::window::{ByteWindow, WIDTH};
 
 const MAX_ZEROS: i128 = 64;
 
@@ -44,7 +44,7 @@ fn digits(json: &[u8], start: usize) -> Result<usize, Error> {
 
 #[inline(always)]
 pub(super) fn skip(json: &[u8], at: usize) -> Result<usize, Error> {
-    match short(Window::at(json, at)) {
+    match short(ByteWindow::at(json, at)) {
         Some((written, _)) => Ok(at + written),
         None => Ok(parts(json, at)?.exponent),
     }
@@ -52,7 +52,7 @@ pub(super) fn skip(json: &[u8], at: usize) -> Result<usize, Error> {
 
 /// The one spelling of `json`, if that is a number and nothing else.
 pub fn normal(json: &[u8]) -> Option<Cow<'_, [u8]>> {
-    if let Some((written, length)) = short(Window::at(json, 0)) {
+    if let Some((written, length)) = short(ByteWindow::at(json, 0)) {
         return (written == json.len()).then(|| json[..length].into());
     }
     let mut text = Vec::with_capacity(2 * WIDTH);
@@ -62,7 +62,7 @@ pub fn normal(json: &[u8]) -> Option<Cow<'_, [u8]>> {
 /// The written length of a short number without an exponent, and the length of its one spelling,
 /// which is then the same text less any zeros at the end of a fraction.
 #[inline(always)]
-pub(super) fn short(window: Window) -> Option<(usize, usize)> {
+pub(super) fn short(window: ByteWindow) -> Option<(usize, usize)> {
     let (digits, zeros) = (window.digits(), window.equal(b'0'));
     let digits_end = |from: u32| from + (digits >> from).trailing_ones();
     let sign = window.equal(b'-') & 1;

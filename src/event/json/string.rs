@@ -6,7 +6,7 @@
 use std::borrow::Cow;
 
 use super::Error;
-use super::window::{WIDTH, Window};
+use super::window::{ByteWindow, WIDTH};
 
 /// The first `N` bytes and the length of a string that ends within them and has no escapes.
 ///
@@ -15,7 +15,7 @@ use super::window::{WIDTH, Window};
 pub(super) fn short<const N: usize>(json: &[u8], at: usize) -> Option<(&[u8; N], usize)> {
     let chunk: &[u8; N] = json.get(at..)?.first_chunk()?;
     let (mut quotes, mut awkward) = (0_u64, 0_u64);
-    for (index, window) in chunk.as_chunks().0.iter().map(Window::of).enumerate() {
+    for (index, window) in chunk.as_chunks().0.iter().map(ByteWindow::of).enumerate() {
         quotes |= u64::from(window.equal(b'"')) << (index * WIDTH);
         awkward |= u64::from(window.awkward()) << (index * WIDTH);
     }
@@ -25,14 +25,14 @@ pub(super) fn short<const N: usize>(json: &[u8], at: usize) -> Option<(&[u8; N],
 }
 
 #[inline(always)]
-fn specials(window: Window) -> u32 {
+fn specials(window: ByteWindow) -> u32 {
     window.equal(b'"') | window.awkward()
 }
 
 #[inline(always)]
 fn next_special(json: &[u8], mut at: usize) -> usize {
     loop {
-        match specials(Window::at(json, at)) {
+        match specials(ByteWindow::at(json, at)) {
             0 => at += WIDTH,
             found => return at + found.trailing_zeros() as usize,
         }
@@ -89,7 +89,7 @@ pub(super) fn skip(json: &[u8], mut at: usize) -> Result<usize, Error> {
 pub(super) fn append(json: &[u8], mut at: usize, out: &mut Vec<u8>) -> Result<usize, Error> {
     loop {
         // Copying a whole window and taking back the excess is faster than a copy of varying length.
-        let (window, length) = (Window::at(json, at), out.len());
+        let (window, length) = (ByteWindow::at(json, at), out.len());
         out.extend_from_slice(&window.bytes());
         let found = specials(window);
         if found == 0 {

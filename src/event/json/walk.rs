@@ -1,32 +1,33 @@
-//! The pass over a value: checks it, finds what a guide points at, and writes its canonical form.
+//! The pass over a value: checks it, finds the values that JSON Pointers name, and writes its canonical form.
 
 use std::ops::Range;
 
 use super::syntax::{each_item, expect};
 use super::{
-    Canonical, Error, Guide, MAX_DEPTH, Mark, each_element, each_member, expect_end, number, string, token,
+    Canonical, Error, MAX_DEPTH, Mark, PointerTree, each_element, each_member, expect_end, number, string,
+    token,
 };
 
 pub struct Walk<'a> {
     pub json: &'a [u8],
     pub out: &'a mut Canonical,
-    /// The place of what each of the guide's pointers found.
+    /// The byte range of the value that each pointer found.
     pub found: &'a mut [Option<Range<usize>>],
 }
 
 impl Walk<'_> {
     /// Reads the value at `at`, and writes it only if `write` is set.
     #[inline]
-    pub fn read(&mut self, at: usize, guide: Option<&Guide>, write: bool) -> Result<usize, Error> {
+    pub fn read(&mut self, at: usize, tree: Option<&PointerTree>, write: bool) -> Result<usize, Error> {
         self.found.fill(None);
-        let guide = guide.filter(|guide| !guide.is_empty());
-        if write { self.value::<true>(at, guide, 0) } else { self.value::<false>(at, guide, 0) }
+        let tree = tree.filter(|tree| !tree.is_empty());
+        if write { self.value::<true>(at, tree, 0) } else { self.value::<false>(at, tree, 0) }
     }
 
     /// Reads one value that is the whole text. On an error it has written and found nothing.
-    pub fn read_all(&mut self, guide: Option<&Guide>, write: bool) -> Result<(), Error> {
+    pub fn read_all(&mut self, tree: Option<&PointerTree>, write: bool) -> Result<(), Error> {
         let start = self.out.end();
-        self.read(0, guide, write).and_then(|end| expect_end(self.json, end)).inspect_err(|_| {
+        self.read(0, tree, write).and_then(|end| expect_end(self.json, end)).inspect_err(|_| {
             self.out.rewind(start);
             self.found.fill(None);
         })
@@ -36,7 +37,7 @@ impl Walk<'_> {
     fn value<const WRITE: bool>(
         &mut self,
         at: usize,
-        guide: Option<&Guide>,
+        tree: Option<&PointerTree>,
         depth: usize,
     ) -> Result<usize, Error> {
         let json = self.json;
@@ -46,27 +47,32 @@ impl Walk<'_> {
             (b'-' | b'0'..=b'9', at) if WRITE => self.out.number(json, at),
             (b'-' | b'0'..=b'9', at) => number::skip(json, at),
             (b'{' | b'[', _) if depth == MAX_DEPTH => Err(Error::TOO_DEEP),
-            (b'{', at) if WRITE => self.write_object(at, guide, depth + 1),
-            (b'{', at) => self.skip_object(at, guide, depth + 1),
-            (b'[', at) => self.array::<WRITE>(at, guide, depth + 1),
+            (b'{', at) if WRITE => self.write_object(at, tree, depth + 1),
+            (b'{', at) => self.skip_object(at, tree, depth + 1),
+            (b'[', at) => self.array::<WRITE>(at, tree, depth + 1),
             (_, at) => self.literal::<WRITE>(at),
         }
     }
 
     /// Reads a value that a pointer leads to or through.
     #[inline(never)]
-    fn guided<const WRITE: bool>(&mut self, at: usize, guide: &Guide, depth: usize) -> Result<usize, Error> {
+    fn with_pointers<const WRITE: bool>(
+        &mut self,
+        at: usize,
+        tree: &PointerTree,
+        depth: usize,
+    ) -> Result<usize, Error> {
         // Of members that share a name, a pointer follows the last.
-        for &slot in &guide.slots_below {
+        for &slot in &tree.slots_below {
             self.found[slot] = None;
         }
         let (_, start) = token(self.json, at);
-        let end = if WRITE && !guide.excluded {
-            self.value::<true>(start, Some(guide), depth)?
+        let end = if WRITE && !tree.excluded {
+            self.value::<true>(start, Some(tree), depth)?
         } else {
-            self.value::<false>(start, Some(guide), depth)?
+            self.value::<false>(start, Some(tree), depth)?
         };
-        if let Some(slot) = guide.slot {
+        if let Some(slot) = tree.slot {
             self.found[slot] = Some(start..end);
         }
         Ok(end)
@@ -76,12 +82,12 @@ impl Walk<'_> {
     fn child<const WRITE: bool>(
         &mut self,
         at: usize,
-        guide: Option<&Guide>,
+        tree: Option<&PointerTree>,
         depth: usize,
     ) -> Result<usize, Error> {
-        match guide {
+        match tree {
             None => self.value::<WRITE>(at, None, depth),
-            Some(guide) => self.guided::<WRITE>(at, guide, depth),
+            Some(tree) => self.with_pointers::<WRITE>(at, tree, depth),
         }
     }
 
@@ -102,7 +108,7 @@ impl Walk<'_> {
     fn array<const WRITE: bool>(
         &mut self,
         at: usize,
-        guide: Option<&Guide>,
+        tree: Option<&PointerTree>,
         depth: usize,
     ) -> Result<usize, Error> {
         if WRITE {
@@ -111,7 +117,7 @@ impl Walk<'_> {
         let mut count = 0;
         let end = each_element(self.json, at, |at| {
             count += 1;
-            self.child::<WRITE>(at, guide.and_then(|guide| guide.element(count - 1)), depth)
+            self.child::<WRITE>(at, tree.and_then(|tree| tree.element(count - 1)), depth)
         })?;
         if WRITE {
             self.out.mark(Mark::Array);
@@ -120,21 +126,21 @@ impl Walk<'_> {
     }
 
     #[inline(never)]
-    fn skip_object(&mut self, at: usize, guide: Option<&Guide>, depth: usize) -> Result<usize, Error> {
+    fn skip_object(&mut self, at: usize, tree: Option<&PointerTree>, depth: usize) -> Result<usize, Error> {
         each_member(self.json, at, |name, at| {
-            self.child::<false>(at, guide.and_then(|guide| guide.member(&name)), depth)
+            self.child::<false>(at, tree.and_then(|tree| tree.member(&name)), depth)
         })
     }
 
     #[inline(never)]
-    fn write_object(&mut self, at: usize, guide: Option<&Guide>, depth: usize) -> Result<usize, Error> {
+    fn write_object(&mut self, at: usize, tree: Option<&PointerTree>, depth: usize) -> Result<usize, Error> {
         let json = self.json;
         let object = self.out.open_object();
         let end = each_item(json, at + 1, b'}', |at| {
             let (member, at) = self.out.open_member(json, expect(json, at, b'"')?)?;
-            let guide = guide.and_then(|guide| guide.member(self.out.name(&member)));
-            let end = self.child::<true>(expect(json, at, b':')?, guide, depth)?;
-            if guide.is_some_and(|guide| guide.excluded) {
+            let tree = tree.and_then(|tree| tree.member(self.out.name(&member)));
+            let end = self.child::<true>(expect(json, at, b':')?, tree, depth)?;
+            if tree.is_some_and(|tree| tree.excluded) {
                 self.out.drop_member(member);
             } else {
                 self.out.keep_member(member);
@@ -156,7 +162,7 @@ pub fn skip(json: &[u8], at: usize) -> Result<(&[u8], usize), Error> {
 
 impl Canonical {
     /// Writes a value that an earlier walk found, less what `excluded` points at.
-    pub fn value(&mut self, json: &[u8], excluded: Option<&Guide>) {
+    pub fn value(&mut self, json: &[u8], excluded: Option<&PointerTree>) {
         if (Walk { json, out: self, found: &mut [] }).read_all(excluded, true).is_err() {
             self.text(json);
             self.mark(Mark::Malformed);

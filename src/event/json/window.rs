@@ -5,9 +5,9 @@ use wide::u8x16;
 pub const WIDTH: usize = 16;
 
 #[derive(Clone, Copy)]
-pub struct Window(u8x16);
+pub struct ByteWindow(u8x16);
 
-impl Window {
+impl ByteWindow {
     /// The bytes from `at`, with zeros past the end.
     #[inline(always)]
     pub fn at(bytes: &[u8], at: usize) -> Self {

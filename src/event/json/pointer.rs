@@ -51,20 +51,20 @@ fn index(step: &str) -> Option<usize> {
 
 /// What to do at one value of a document, and below it.
 #[derive(Clone, Debug, Default)]
-pub struct Guide {
-    /// Where to report this value's place.
+pub struct PointerTree {
+    /// Where to report this value's byte range.
     pub(super) slot: Option<usize>,
     pub(super) slots_below: Vec<usize>,
     pub(super) excluded: bool,
-    members: Vec<(Box<[u8]>, Guide)>,
-    elements: Vec<(usize, Guide)>,
-    other_elements: Option<Box<Guide>>,
+    members: Vec<(Box<[u8]>, PointerTree)>,
+    elements: Vec<(usize, PointerTree)>,
+    other_elements: Option<Box<PointerTree>>,
 }
 
 /// The steps that remain of a pointer, and its slot. An excluded pointer has none.
 type Path<'a> = (&'a [String], Option<usize>);
 
-impl Guide {
+impl PointerTree {
     /// Each of `wanted`, which are distinct, is reported in the slot of its index.
     pub fn new(wanted: &[Pointer], excluded: &[Pointer]) -> Self {
         let wanted = wanted.iter().enumerate().map(|(slot, pointer)| (&pointer.0[..], Some(slot)));
@@ -72,7 +72,7 @@ impl Guide {
     }
 
     fn of(paths: &[Path]) -> Self {
-        let mut guide = Self::default();
+        let mut tree = Self::default();
         let below = |name: Option<&String>, every: bool| {
             let follow = |&(steps, slot): &Path<'_>| {
                 steps
@@ -84,20 +84,20 @@ impl Guide {
         };
         for &(steps, slot) in paths {
             let Some(step) = steps.first() else {
-                guide.slot = guide.slot.or(slot);
-                guide.excluded |= slot.is_none();
+                tree.slot = tree.slot.or(slot);
+                tree.excluded |= slot.is_none();
                 continue;
             };
-            guide.slots_below.extend(slot);
-            if guide.member(step.as_bytes()).is_none() {
-                guide.members.push((step.as_bytes().into(), below(Some(step), false)));
-                guide.elements.extend(index(step).map(|index| (index, below(Some(step), true))));
+            tree.slots_below.extend(slot);
+            if tree.member(step.as_bytes()).is_none() {
+                tree.members.push((step.as_bytes().into(), below(Some(step), false)));
+                tree.elements.extend(index(step).map(|index| (index, below(Some(step), true))));
             }
             if step == EVERY && slot.is_none() {
-                guide.other_elements = Some(Box::new(below(None, true)));
+                tree.other_elements = Some(Box::new(below(None, true)));
             }
         }
-        guide
+        tree
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -106,12 +106,12 @@ impl Guide {
 
     #[inline]
     pub(super) fn member(&self, name: &[u8]) -> Option<&Self> {
-        self.members.iter().find(|(known, _)| **known == *name).map(|(_, guide)| guide)
+        self.members.iter().find(|(known, _)| **known == *name).map(|(_, tree)| tree)
     }
 
     #[inline]
     pub(super) fn element(&self, index: usize) -> Option<&Self> {
         let own = self.elements.iter().find(|(known, _)| *known == index);
-        own.map(|(_, guide)| guide).or(self.other_elements.as_deref())
+        own.map(|(_, tree)| tree).or(self.other_elements.as_deref())
     }
 }
