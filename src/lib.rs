@@ -11,7 +11,6 @@ pub mod gate;
 pub mod kafka;
 pub mod observe;
 pub mod rule;
-mod secret_file;
 pub mod settings;
 pub mod store;
 pub mod wire;

@@ -15,7 +15,7 @@ use super::meta::Meta;
 use super::requests::settled_offsets;
 use crate::engine::{Fault, Isolation, Offsets, Partition, Topic};
 use crate::kafka::Cluster;
-use crate::kafka::causes::serve_events;
+use crate::kafka::connection_errors::serve_events;
 
 /// For one look at the group. A denial shows only between looks.
 const LOOKS_MS: [u64; 5] = [250, 500, 1000, 2000, 4000];
@@ -93,7 +93,7 @@ fn by_partition(offsets: &Offsets) -> BTreeMap<u32, i64> {
 
 /// librdkafka lets the question time out, and reports the denial as an event.
 fn may_describe(cluster: &Cluster, group: &str) -> Result<bool, Fault> {
-    let asker = cluster.asker(Some(group), Isolation::Uncommitted)?;
+    let asker = cluster.consumer(Some(group), Isolation::Uncommitted)?;
     let list = cluster.names.list([(Topic::Input.at(0), Offset::Invalid)])?;
     for wait in LOOKS_MS.map(Duration::from_millis) {
         let Err(error) = asker.committed_offsets(list.clone(), wait) else { return Ok(true) };

@@ -1,16 +1,14 @@
 //! Checking a component's topics, and keeping them fit for it.
 
 use std::thread;
-use std::time::Duration;
 
 use tracing::{info, warn};
 
 pub use super::creation::create;
 use super::needs::{self, MIN_IN_SYNC, Need, RETENTION_MS, TIMESTAMP_TYPE, number, value};
 use crate::engine::{Fault, Topic, TopicLimits};
-use crate::kafka::cluster::SETTLING_PAUSES_MS;
 use crate::kafka::native::Config;
-use crate::kafka::{Attempt, Cluster, Description};
+use crate::kafka::{Attempt, Cluster, Description, metadata_backoff};
 
 /// The topics with a partition for each shard.
 const SHARDED: [Topic; 4] = [Topic::Changelog, Topic::Reroute, Topic::Ignored, Topic::DeadLetter];
@@ -57,13 +55,13 @@ pub fn described(
     topics: &[Topic],
     partitions: u32,
 ) -> Result<Vec<Option<Description>>, Fault> {
-    for pause_ms in SETTLING_PAUSES_MS {
+    for pause in metadata_backoff() {
         let descriptions = cluster.describe(topics)?;
         if descriptions.iter().all(|found| found.as_ref().is_some_and(|found| found.partitions >= partitions))
         {
             return Ok(descriptions);
         }
-        thread::sleep(Duration::from_millis(pause_ms));
+        thread::sleep(pause);
     }
     cluster.describe(topics)
 }

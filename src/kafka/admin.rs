@@ -20,7 +20,7 @@ impl Cluster {
     /// `None` for a topic that does not exist.
     pub fn describe(&self, topics: &[Topic]) -> Result<Vec<Option<Description>>, Fault> {
         let names: Vec<_> = topics.iter().map(|&topic| self.names.topic(topic)).collect();
-        let asker = self.asker(None, Isolation::Uncommitted)?;
+        let asker = self.consumer(None, Isolation::Uncommitted)?;
         let answers = native::describe_topics(asker.client(), &names, TIMEOUT).map_err(|error| {
             self.fault(&format!("reach the brokers at {}", self.connection.brokers), error)
         })?;
@@ -42,7 +42,7 @@ impl Cluster {
 
     pub(crate) fn configs(&self, topics: &[Topic]) -> Result<Vec<Config>, Fault> {
         let names: Vec<_> = topics.iter().map(|&topic| self.names.topic(topic)).collect();
-        let asker = self.asker(None, Isolation::Uncommitted)?;
+        let asker = self.consumer(None, Isolation::Uncommitted)?;
         let answers = native::describe_configs(asker.client(), &names, TIMEOUT)
             .map_err(|error| self.admin_fault("read topic settings", error))?;
         let interpret = |(name, answer): (&&str, Result<_, native::Error>)| {
@@ -66,7 +66,7 @@ impl Cluster {
         topics: &[NewTopic],
         attempt: Attempt,
     ) -> Result<Vec<Option<Refusal>>, Fault> {
-        let asker = self.asker(None, Isolation::Uncommitted)?;
+        let asker = self.consumer(None, Isolation::Uncommitted)?;
         let answers = native::create_topics(asker.client(), topics, attempt, CHANGE_TIMEOUT)
             .map_err(|error| self.admin_fault("create topics", error))?;
         // With too few brokers there, the others may be restarting.
@@ -88,7 +88,7 @@ impl Cluster {
     }
 
     pub(crate) fn grow(&self, topic: Topic, partitions: u32) -> Result<(), Fault> {
-        let (asker, name) = (self.asker(None, Isolation::Uncommitted)?, self.names.topic(topic));
+        let (asker, name) = (self.consumer(None, Isolation::Uncommitted)?, self.names.topic(topic));
         match native::create_partitions(asker.client(), name, partitions, CHANGE_TIMEOUT) {
             // Another process may have been quicker.
             Err(error) if self.description(topic)?.partitions < partitions => {
@@ -104,7 +104,7 @@ impl Cluster {
         (name, value): (&str, &str),
         attempt: Attempt,
     ) -> Result<(), Fault> {
-        let (asker, topic) = (self.asker(None, Isolation::Uncommitted)?, self.names.topic(topic));
+        let (asker, topic) = (self.consumer(None, Isolation::Uncommitted)?, self.names.topic(topic));
         native::set_topic_config(asker.client(), topic, (name, value), attempt, TIMEOUT)
             .map_err(|error| self.admin_fault(&format!("set {name}={value} on {topic}"), error))
     }

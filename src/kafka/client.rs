@@ -14,7 +14,7 @@ use secrecy::{ExposeSecret, SecretString};
 use tracing::warn;
 
 use super::connection::Properties;
-use super::{Connection, native};
+use super::{ConnectionConfig, native};
 use crate::engine::Fault;
 
 /// What a live client can take without being made again.
@@ -24,7 +24,7 @@ pub enum Secret {
 }
 
 impl Secret {
-    pub fn password(connection: &Connection) -> Option<Self> {
+    pub fn password(connection: &ConnectionConfig) -> Option<Self> {
         let (username, password) =
             (connection.property("sasl.username")?, connection.property("sasl.password")?);
         (!connection.uses_tokens())
@@ -68,7 +68,7 @@ pub struct Client<T: LogsIn> {
 
 impl<T: LogsIn> Client<T> {
     /// librdkafka reads certificates once, so only a new client sees renewed ones.
-    pub fn is_outdated(&self, connection: &Connection) -> bool {
+    pub fn is_outdated(&self, connection: &ConnectionConfig) -> bool {
         connection.edition().fingerprint != self.fingerprint
     }
 }
@@ -94,7 +94,7 @@ impl<T: LogsIn> Drop for Client<T> {
     }
 }
 
-/// The live clients of one [`Connection`] and its clones.
+/// The live clients of one [`ConnectionConfig`] and its clones.
 #[derive(Default)]
 pub struct Clients(Mutex<Roll>);
 
@@ -125,15 +125,19 @@ fn give(client: &dyn LogsIn, secret: &Secret) {
     }
 }
 
-impl Connection {
+impl<T: LogsIn> Client<T> {
     /// The user's properties override `defaults`, and `fixed` overrides the user's.
-    pub(crate) fn client<C: ClientContext, T: LogsIn + FromClientConfigAndContext<C>>(
-        &self,
-        (defaults, fixed): (Properties, Properties),
+    pub(crate) fn new<C: ClientContext>(
+        connection: &ConnectionConfig,
+        defaults: Properties,
+        fixed: Properties,
         context: C,
         prepare: impl FnOnce(&mut T),
-    ) -> Result<Arc<Client<T>>, Fault> {
-        let edition = self.edition();
+    ) -> Result<Arc<Self>, Fault>
+    where
+        T: FromClientConfigAndContext<C>,
+    {
+        let edition = connection.edition();
         let made = edition.connection.config(defaults, fixed).create_with_context(context);
         let mut client = made.map_err(|error| {
             if edition.connection.fingerprint() == edition.fingerprint {
@@ -144,7 +148,7 @@ impl Connection {
         })?;
         prepare(&mut client);
         let client = Arc::new(Client { inner: Some(client), fingerprint: edition.fingerprint });
-        self.clients.add(client.clone());
+        connection.clients.add(client.clone());
         Ok(client)
     }
 }

@@ -4,34 +4,44 @@ use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
+use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 use parking_lot::{Mutex, MutexGuard};
 use rdkafka::admin::{AdminClient, AdminOptions};
 use rdkafka::consumer::BaseConsumer;
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
 use tokio::runtime::Runtime;
 
-use super::causes::{Causes, serve_events};
 use super::client::Client;
 use super::connection::{TIMEOUT, isolation_level};
-use super::{Connection, Names};
+use super::connection_errors::{ConnectionErrors, serve_events};
+use super::{ConnectionConfig, Names};
 use crate::engine::{Fault, Isolation};
 use crate::wire::{cannot, check_versions, try_login};
 
-/// Between tries, while brokers hear of a change.
-pub(crate) const SETTLING_PAUSES_MS: [u64; 7] = [10, 20, 50, 100, 300, 500, 1000];
+/// The pauses between tries while a metadata change reaches all brokers: about two seconds in all.
+pub fn metadata_backoff() -> ExponentialBackoff {
+    let (first, longest) = (Duration::from_millis(10), Duration::from_secs(1));
+    ExponentialBuilder::new()
+        .with_min_delay(first)
+        .with_factor(2.2)
+        .with_max_delay(longest)
+        .with_max_times(7)
+        .build()
+}
 
 /// Clones share their clients.
 #[derive(Clone)]
 pub struct Cluster {
     pub names: Names,
-    pub(crate) connection: Connection,
-    pub(crate) causes: Causes,
+    pub(crate) connection: ConnectionConfig,
+    pub(crate) connection_errors: ConnectionErrors,
     shared: Arc<Shared>,
 }
 
 /// A consumer that only asks for offsets.
-type Asker = Client<BaseConsumer<Causes>>;
+type Asker = Client<BaseConsumer<ConnectionErrors>>;
 
 struct Shared {
     clients: Mutex<Clients>,
@@ -42,14 +52,14 @@ struct Shared {
 }
 
 struct Clients {
-    admin: Arc<Client<AdminClient<Causes>>>,
+    admin: Arc<Client<AdminClient<ConnectionErrors>>>,
     /// By group and isolation.
     askers: BTreeMap<(Option<String>, Isolation), Arc<Asker>>,
 }
 
 impl Clients {
-    fn new(connection: &Connection, causes: &Causes) -> Result<Self, Fault> {
-        let admin = connection.client((&[], &[]), causes.clone(), |_| {})?;
+    fn new(connection: &ConnectionConfig, causes: &ConnectionErrors) -> Result<Self, Fault> {
+        let admin = Client::new(connection, &[], &[], causes.clone(), |_| {})?;
         // It connects while the first question is asked, and so learns why if that fails.
         let asker = new_asker(connection, causes, None, Isolation::Uncommitted)?;
         Ok(Self { admin, askers: BTreeMap::from([((None, Isolation::Uncommitted), asker)]) })
@@ -57,27 +67,27 @@ impl Clients {
 }
 
 fn new_asker(
-    connection: &Connection,
-    causes: &Causes,
+    connection: &ConnectionConfig,
+    causes: &ConnectionErrors,
     group: Option<&str>,
     isolation: Isolation,
 ) -> Result<Arc<Asker>, Fault> {
     let mut fixed = vec![isolation_level(isolation), ("enable.auto.commit", "false")];
     fixed.extend(group.map(|group| ("group.id", group)));
-    connection.client((&[], &fixed), causes.clone(), |_| {})
+    Client::new(connection, &[], &fixed, causes.clone(), |_| {})
 }
 
 impl Cluster {
     /// Waits for no broker.
-    pub fn connect(connection: Connection, names: Names) -> Result<Self, Fault> {
-        let causes = Causes::default();
+    pub fn connect(connection: ConnectionConfig, names: Names) -> Result<Self, Fault> {
+        let causes = ConnectionErrors::default();
         let clients = Mutex::new(Clients::new(&connection, &causes)?);
         let runtime = tokio::runtime::Builder::new_current_thread()
             .build()
             .map_err(|error| causes.fault("start", error))?;
         let shared =
             Shared { clients, runtime, are_recent: AtomicBool::new(false), refusal: OnceLock::new() };
-        Ok(Self { names, connection, causes, shared: Arc::new(shared) })
+        Ok(Self { names, connection, connection_errors: causes, shared: Arc::new(shared) })
     }
 
     /// Refuses brokers that are too old for the guarantees. Once they have passed, it asks no more.
@@ -93,13 +103,13 @@ impl Cluster {
     }
 
     /// Makes the client on first use, so calling it early lets it connect in the meantime.
-    pub(crate) fn asker(&self, group: Option<&str>, isolation: Isolation) -> Result<Arc<Asker>, Fault> {
+    pub(crate) fn consumer(&self, group: Option<&str>, isolation: Isolation) -> Result<Arc<Asker>, Fault> {
         let mut clients = self.clients()?;
         let key = (group.map(str::to_owned), isolation);
         if let Some(asker) = clients.askers.get(&key) {
             return Ok(asker.clone());
         }
-        let asker = new_asker(&self.connection, &self.causes, group, isolation)?;
+        let asker = new_asker(&self.connection, &self.connection_errors, group, isolation)?;
         Ok(clients.askers.entry(key).or_insert(asker).clone())
     }
 
@@ -112,9 +122,9 @@ impl Cluster {
         self.lacks_token();
         let mut clients = self.shared.clients.lock();
         if clients.admin.is_outdated(&self.connection) {
-            match Clients::new(&self.connection, &self.causes) {
+            match Clients::new(&self.connection, &self.connection_errors) {
                 Ok(renewed) => *clients = renewed,
-                Err(fault) => self.causes.note(None, &fault.to_string()),
+                Err(fault) => self.connection_errors.note(None, &fault.to_string()),
             }
         }
         Ok(clients)
@@ -127,7 +137,7 @@ impl Cluster {
     pub(crate) fn admin<T, F: Future<Output = KafkaResult<T>>>(
         &self,
         doing: &str,
-        ask: impl FnOnce(&AdminClient<Causes>, AdminOptions) -> F,
+        ask: impl FnOnce(&AdminClient<ConnectionErrors>, AdminOptions) -> F,
     ) -> Result<T, Fault> {
         let admin = self.clients()?.admin.clone();
         // Creating hundreds of partitions takes a while.
@@ -159,16 +169,16 @@ impl Cluster {
     }
 
     pub(crate) fn fault(&self, doing: &str, error: impl Display) -> Fault {
-        self.hear_errors();
-        self.shared.refusal.get().cloned().unwrap_or_else(|| self.causes.fault(doing, error))
+        self.poll_errors();
+        self.shared.refusal.get().cloned().unwrap_or_else(|| self.connection_errors.fault(doing, error))
     }
 
     /// The askers queue their errors until they are polled.
-    pub(crate) fn hear_errors(&self) {
+    pub(crate) fn poll_errors(&self) {
         for asker in self.shared.clients.lock().askers.values() {
             let _ = serve_events(asker);
         }
-        if self.causes.take_failed_login() || self.lacks_token() {
+        if self.connection_errors.take_failed_login() || self.lacks_token() {
             self.judge_login();
         }
     }
@@ -179,7 +189,7 @@ impl Cluster {
         let Err(error) = try_login(&self.connection) else { return };
         match cannot("log in")(error) {
             refusal @ Fault::Fatal(_) => drop(self.shared.refusal.set(refusal)),
-            fault => self.causes.note(None, &fault.to_string()),
+            fault => self.connection_errors.note(None, &fault.to_string()),
         }
     }
 }

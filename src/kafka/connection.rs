@@ -40,7 +40,7 @@ pub type Properties<'a> = &'a [(&'a str, &'a str)];
 
 /// Clones share one token, and one view of the certificates and secret files.
 #[derive(Clone, Default)]
-pub struct Connection {
+pub struct ConnectionConfig {
     pub brokers: String,
     /// The user's librdkafka properties as they were at the start. Any of them may be a secret.
     pub properties: BTreeMap<String, SecretString>,
@@ -52,7 +52,7 @@ pub struct Connection {
     pub(crate) clients: Arc<Clients>,
 }
 
-impl Connection {
+impl ConnectionConfig {
     pub fn new(brokers: impl Into<String>, properties: BTreeMap<String, SecretString>) -> Self {
         Self { brokers: brokers.into(), properties, ..Self::default() }
     }

@@ -11,7 +11,7 @@ use rdkafka::{Offset, TopicPartitionList};
 use tracing::warn;
 
 use super::Cluster;
-use super::cluster::SETTLING_PAUSES_MS;
+use super::cluster::metadata_backoff;
 use super::connection::TIMEOUT;
 use crate::engine::{Fault, Isolation, Offsets, Partition};
 use crate::wire::{Position, cannot, find_epochs, rewind_truncated};
@@ -54,8 +54,8 @@ impl Cluster {
             return Ok(Offsets::new());
         }
         let list = self.names.list(places.iter().map(|&place| (place, time)))?;
-        let asker = self.asker(None, isolation)?;
-        let mut pauses = SETTLING_PAUSES_MS.into_iter().map(Duration::from_millis);
+        let asker = self.consumer(None, isolation)?;
+        let mut pauses = metadata_backoff();
         loop {
             let answer = asker.offsets_for_times(list.clone(), TIMEOUT);
             let error = match &answer {
@@ -136,7 +136,7 @@ impl Cluster {
         let is_unstable = |error: &KafkaError| {
             matches!(error.rdkafka_error_code(), Some(OperationTimedOut | UnstableOffsetCommit))
         };
-        match self.asker(Some(group), isolation)?.committed_offsets(list, wait) {
+        match self.consumer(Some(group), isolation)?.committed_offsets(list, wait) {
             Ok(list)
                 if list
                     .elements()
@@ -166,7 +166,7 @@ impl Cluster {
     /// Fails with [`Fault::Rebalanced`] while the group has members.
     pub fn commit(&self, group: &str, offsets: &Offsets) -> Result<(), Fault> {
         let committed = self
-            .asker(Some(group), Isolation::Uncommitted)?
+            .consumer(Some(group), Isolation::Uncommitted)?
             .commit(&self.names.offset_list(offsets)?, CommitMode::Sync);
         committed.map_err(|error| match error.rdkafka_error_code() {
             Some(RDKafkaErrorCode::UnknownMemberId) => Fault::Rebalanced,
@@ -177,7 +177,7 @@ impl Cluster {
     /// The client id of each member. It asks every broker, since librdkafka's request to the group's
     /// coordinator alone can abort the process.
     pub fn members(&self, group: &str) -> Result<Vec<String>, Fault> {
-        let listed = self.asker(None, Isolation::Uncommitted)?.fetch_group_list(Some(group), TIMEOUT);
+        let listed = self.consumer(None, Isolation::Uncommitted)?.fetch_group_list(Some(group), TIMEOUT);
         let listed = listed.map_err(|error| self.failed(&format!("describe the group {group}"), error))?;
         let members = listed.groups().iter().flat_map(|group| group.members());
         Ok(members.map(|member| member.client_id().to_owned()).collect())

@@ -4,7 +4,7 @@ use rdkafka::ClientConfig;
 use rdkafka::error::KafkaError;
 use rdkafka::types::RDKafkaConfRes;
 
-use super::Connection;
+use super::ConnectionConfig;
 use crate::wire::{LOGIN_PROPERTIES, TLS_PROPERTIES, TokenSource};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -152,7 +152,7 @@ pub fn check(name: &str, value: &str) -> Result<Accepted, String> {
 }
 
 /// Finds what librdkafka would report only on connecting, or never.
-pub fn check_together(connection: &Connection) -> Result<(), String> {
+pub fn check_together(connection: &ConnectionConfig) -> Result<(), String> {
     let get = |name| connection.property(name);
     let has_login = get("sasl.username").is_some() && get("sasl.password").is_some();
     match get("sasl.mechanism") {
@@ -173,7 +173,7 @@ pub fn check_together(connection: &Connection) -> Result<(), String> {
     }
 }
 
-fn check_oauth(connection: &Connection) -> Result<(), String> {
+fn check_oauth(connection: &ConnectionConfig) -> Result<(), String> {
     let is_valid = |(key, value): &(String, String)| {
         let is_word = !key.is_empty() && key.bytes().all(|byte| byte.is_ascii_alphabetic());
         is_word && key != "auth" && value.bytes().all(|byte| matches!(byte, b' '..=b'~'))

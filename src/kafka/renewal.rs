@@ -10,8 +10,8 @@ use secrecy::ExposeSecret;
 use tracing::{info, warn};
 
 use super::client::Secret;
-use super::{Connection, properties};
-use crate::secret_file::read_secret;
+use super::{ConnectionConfig, properties};
+use crate::wire::secret_file::read_secret;
 use crate::wire::{Error, Tls};
 
 const LOOK_EVERY: Duration = Duration::from_millis(500);
@@ -22,14 +22,14 @@ const LOCATIONS: [&str; 4] =
 /// The properties and files as they were when they last fitted together.
 pub struct Edition {
     /// With each secret file's content at that time.
-    pub connection: Connection,
+    pub connection: ConnectionConfig,
     /// Only the first edition can hold an error.
     pub tls: Result<Option<Tls>, Error>,
     /// Of all that librdkafka reads only when a client is made.
     pub fingerprint: u64,
 }
 
-/// Shared by the clones of a [`Connection`].
+/// Shared by the clones of a [`ConnectionConfig`].
 #[derive(Default)]
 pub struct Renewal(Mutex<Option<Look>>);
 
@@ -40,7 +40,7 @@ struct Look {
     problem: Option<String>,
 }
 
-impl Connection {
+impl ConnectionConfig {
     pub(crate) fn edition(&self) -> Arc<Edition> {
         let mut last = self.renewal.0.lock();
         let look = last.get_or_insert_with(|| {

@@ -7,7 +7,7 @@ use toml::de::{DeTable, DeValue};
 
 use super::given::{Given, Raw, Source};
 use super::keys::is_secret;
-use crate::secret_file::read_text;
+use crate::wire::secret_file::read_text;
 
 pub fn read(path: &Path) -> Result<Vec<Given>, String> {
     let text = read_text(path)?;

@@ -9,7 +9,7 @@ use super::given::{Given, Raw, Source};
 use super::keys::{self, KEYS, TOKEN};
 use super::{Flags, PROPERTIES, Settings, file};
 use crate::kafka::properties::{self, Accepted};
-use crate::secret_file;
+use crate::wire::secret_file;
 
 impl Settings {
     /// The error has one line for each thing that is wrong.

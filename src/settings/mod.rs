@@ -22,7 +22,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::cli::{Failure, Outcome};
 use crate::gate::{GateSettings, Incidents, KeepIgnored};
-use crate::kafka::{Connection, TokenSource};
+use crate::kafka::{ConnectionConfig, TokenSource};
 use crate::observe::{HttpSettings, Identity, Observer, Questions, Traces};
 use crate::rule::{Placement, Rule, RuleSettings};
 pub use flags::Flags;
@@ -65,8 +65,8 @@ pub struct KafkaSettings {
 pub struct CommandLine(Vec<SecretString>);
 
 impl KafkaSettings {
-    fn connection(&self) -> Connection {
-        let mut connection = Connection::new(self.brokers.join(","), self.properties.clone());
+    fn connection(&self) -> ConnectionConfig {
+        let mut connection = ConnectionConfig::new(self.brokers.join(","), self.properties.clone());
         connection.secret_files.clone_from(&self.secret_files);
         connection.token_source = match (&self.oauth_token_file, &self.oauth_token_command) {
             (Some(path), _) => TokenSource::File(path.clone()),
@@ -183,7 +183,7 @@ impl Settings {
         self.output.topic.as_deref().ok_or_else(|| missing("output.topic", "--output"))
     }
 
-    pub fn connection(&self) -> Outcome<Connection> {
+    pub fn connection(&self) -> Outcome<ConnectionConfig> {
         if self.kafka.brokers.is_empty() {
             return Err(missing("kafka.brokers", "--brokers"));
         }

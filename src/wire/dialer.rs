@@ -10,19 +10,19 @@ use super::link::{Address, Link};
 use super::login::log_in;
 use super::tls::judge_handshake;
 use super::{Error, text};
-use crate::kafka::Connection;
+use crate::kafka::ConnectionConfig;
 use crate::kafka::connection::CLIENT_ID;
 
 const LOGIN_PATIENCE: Duration = Duration::from_secs(1);
 
 pub struct Dialer {
     pub bootstrap: Vec<Address>,
-    connection: Connection,
+    connection: ConnectionConfig,
     client_id: StrBytes,
 }
 
 impl Dialer {
-    pub fn new(connection: &Connection) -> Result<Self, Error> {
+    pub fn new(connection: &ConnectionConfig) -> Result<Self, Error> {
         connection.edition().tls.as_ref().map_err(Error::clone)?;
         let entries = connection.brokers.split([',', ' ']).filter(|entry| !entry.is_empty());
         let mut bootstrap: Vec<_> = entries.map(Address::parse).collect();
@@ -54,14 +54,14 @@ impl Dialer {
 }
 
 /// Logs in once, at one of the bootstrap brokers.
-pub fn try_login(connection: &Connection) -> Result<(), Error> {
+pub fn try_login(connection: &ConnectionConfig) -> Result<(), Error> {
     let dialer = Dialer::new(connection)?;
     dialer.bootstrap.iter().take(1).try_for_each(|address| {
         dialer.renew(None, address, LOGIN_PATIENCE).map(drop).map_err(|error| error.about(address))
     })
 }
 
-fn connect(connection: &Connection, address: &Address, patience: Duration) -> io::Result<TcpStream> {
+fn connect(connection: &ConnectionConfig, address: &Address, patience: Duration) -> io::Result<TcpStream> {
     let is_barred = |resolved: &SocketAddr| {
         connection.is_one_of("broker.address.family", &[if resolved.is_ipv4() { "v6" } else { "v4" }])
     };

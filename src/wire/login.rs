@@ -9,7 +9,7 @@ use secrecy::{ExposeSecret, SecretString};
 
 use super::link::Link;
 use super::{Cause, Error, text};
-use crate::kafka::Connection;
+use crate::kafka::ConnectionConfig;
 
 pub const PROPERTIES: [&str; 12] = [
     "https.ca.location",
@@ -26,7 +26,11 @@ pub const PROPERTIES: [&str; 12] = [
     "sasl.username",
 ];
 
-pub fn log_in(connection: &Connection, token: Option<SecretString>, link: &mut Link) -> Result<(), Error> {
+pub fn log_in(
+    connection: &ConnectionConfig,
+    token: Option<SecretString>,
+    link: &mut Link,
+) -> Result<(), Error> {
     let edition = connection.edition();
     let get = |name| edition.connection.property(name).unwrap_or_default();
     let (mechanism, username, password) = (get("sasl.mechanism"), get("sasl.username"), get("sasl.password"));

@@ -7,6 +7,7 @@ mod error;
 mod link;
 mod login;
 mod reading;
+pub mod secret_file;
 mod tls;
 mod token;
 mod versions;
@@ -26,6 +27,15 @@ pub use writing::{BrokerTime, Membership, Outcome, Producer, Written, unsettled_
 
 use crate::engine::{Partition, Topic};
 use crate::kafka::Names;
+
+/// Starts a named thread.
+pub fn spawn<T: Send + 'static>(
+    name: &str,
+    work: impl FnOnce() -> T + Send + 'static,
+) -> Result<std::thread::JoinHandle<T>, Error> {
+    let thread = std::thread::Builder::new().name(name.into()).spawn(work);
+    thread.map_err(|error| Error::local(error).about("cannot start a thread"))
+}
 
 fn text<T: From<StrBytes>>(text: &str) -> T {
     StrBytes::from_string(text.to_owned()).into()

@@ -12,7 +12,7 @@ use openssl::x509::X509;
 use openssl::x509::store::X509StoreBuilder;
 
 use super::Error;
-use crate::kafka::Connection;
+use crate::kafka::ConnectionConfig;
 
 pub const PROPERTIES: [&str; 12] = [
     "enable.ssl.certificate.verification",
@@ -36,12 +36,12 @@ pub struct Tls {
 
 impl Tls {
     /// `None` unless `security.protocol` asks for it.
-    pub fn new(connection: &Connection) -> Result<Option<Self>, Error> {
+    pub fn new(connection: &ConnectionConfig) -> Result<Option<Self>, Error> {
         let is_wanted = connection.is_one_of("security.protocol", &["SSL", "SASL_SSL"]);
         is_wanted.then(|| Self::load(connection).map_err(Error::local)).transpose()
     }
 
-    fn load(connection: &Connection) -> anyhow::Result<Self> {
+    fn load(connection: &ConnectionConfig) -> anyhow::Result<Self> {
         let mut builder = SslConnector::builder(SslMethod::tls_client())?;
         trust(&mut builder, connection).context("the authorities for TLS")?;
         identify(&mut builder, connection).context("the client certificate")?;
@@ -65,7 +65,7 @@ impl Tls {
 }
 
 /// A broker's refusal of the client certificate is final, unless a renewed file can bring another.
-pub fn judge_handshake(connection: &Connection, error: Error) -> Error {
+pub fn judge_handshake(connection: &ConnectionConfig, error: Error) -> Error {
     // OpenSSL's alerts reach this far as text only.
     const REFUSALS: [&str; 4] =
         ["alert bad certificate", "alert certificate", "alert unknown ca", "alert unsupported certificate"];
@@ -80,7 +80,7 @@ pub fn judge_handshake(connection: &Connection, error: Error) -> Error {
 }
 
 /// Authorities that the user names take the place of the system's.
-fn trust(builder: &mut SslConnectorBuilder, connection: &Connection) -> anyhow::Result<()> {
+fn trust(builder: &mut SslConnectorBuilder, connection: &ConnectionConfig) -> anyhow::Result<()> {
     let location = connection.property("ssl.ca.location").filter(|location| *location != "probe");
     let pem = connection.property("ssl.ca.pem");
     if location.is_some() || pem.is_some() {
@@ -97,7 +97,7 @@ fn trust(builder: &mut SslConnectorBuilder, connection: &Connection) -> anyhow::
     Ok(())
 }
 
-fn identify(builder: &mut SslConnectorBuilder, connection: &Connection) -> anyhow::Result<()> {
+fn identify(builder: &mut SslConnectorBuilder, connection: &ConnectionConfig) -> anyhow::Result<()> {
     let password = |name| connection.property(name).unwrap_or_default();
     let (chain, key) = if let Some(path) = connection.property("ssl.keystore.location") {
         let store = Pkcs12::from_der(&fs::read(path)?)?.parse2(password("ssl.keystore.password"))?;

@@ -11,7 +11,7 @@ use super::Error;
 use super::brokers::{Brokers, leaders_request};
 use super::dialer::Dialer;
 use super::link::Address;
-use crate::kafka::Connection;
+use crate::kafka::ConnectionConfig;
 use crate::kafka::connection::TIMEOUT;
 
 /// A broker that is down must not keep the gate from starting.
@@ -35,7 +35,7 @@ const FLOORS: [(ApiKey, i16, &str); 5] = [
 ];
 
 /// Asks every broker that answers, since a cluster in mid-upgrade has several releases.
-pub fn check_versions(connection: &Connection) -> Result<(), Error> {
+pub fn check_versions(connection: &ConnectionConfig) -> Result<(), Error> {
     let dialer = Arc::new(Dialer::new(connection)?);
     let cluster = Brokers::new(dialer.clone()).persist(TIMEOUT, |brokers| {
         judge(&brokers.ask_any(&ApiVersionsRequest::default())?)?;

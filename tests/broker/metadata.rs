@@ -1,14 +1,14 @@
 //! librdkafka goes for minutes by its last word on a partition that was missing or had no leader.
 
 use dedup_gate::engine::{Isolation, Topic};
-use dedup_gate::kafka::{self, Connection, Names};
+use dedup_gate::kafka::{self, ConnectionConfig, Names};
 
 use crate::support::{self, Cluster, Pipeline, eventually};
 
 #[test]
 fn the_gate_and_the_harness_both_look_again() {
     let pipeline = Pipeline::new(Cluster::shared(), 1);
-    let connection = Connection::new(pipeline.cluster.brokers(), Default::default());
+    let connection = ConnectionConfig::new(pipeline.cluster.brokers(), Default::default());
     let names = Names::new(&pipeline.component).with(Topic::Input, Some(&pipeline.input));
     let gates = kafka::Cluster::connect(connection, names).unwrap();
     let gate_sees = |count| gates.ends(&Topic::Input.partitions(count), Isolation::Committed).unwrap().len();

@@ -15,8 +15,8 @@ use uuid::Uuid;
 
 use super::instance::client_id_prefix;
 use crate::engine::{Fault, Layout};
-use crate::kafka::{Cluster, Instance, Writer};
-use crate::wire::{cannot, unsettled_ids};
+use crate::kafka::{Cluster, Instance, Writer, cannot};
+use crate::wire::unsettled_ids;
 
 /// Between looks that no rebalance asks for. A command that has not moved on by the next is taken for dead.
 const LOOK_EVERY: Duration = Duration::from_secs(30);

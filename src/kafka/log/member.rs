@@ -16,8 +16,8 @@ use tracing::{info, warn};
 
 use crate::engine::{Fault, Rebalance, Topic};
 use crate::kafka::Cluster;
-use crate::kafka::causes::{Causes, serve_events};
 use crate::kafka::client::Client;
+use crate::kafka::connection_errors::{ConnectionErrors, serve_events};
 use crate::kafka::native::member_in_generation;
 use crate::wire::Membership;
 
@@ -51,7 +51,7 @@ struct Succession {
 }
 
 struct Context {
-    causes: Causes,
+    causes: ConnectionErrors,
     pending: Mutex<Option<Rebalance>>,
     /// The member id under which the last assignment was received.
     assigned_to: Mutex<Option<String>>,
@@ -153,13 +153,13 @@ fn new_consumer(cluster: &Cluster, client_id: &str, waiter: Thread) -> Result<Gr
         ("enable.auto.commit", "false"),
     ];
     let context = Context {
-        causes: cluster.causes.clone(),
+        causes: cluster.connection_errors.clone(),
         pending: Mutex::default(),
         assigned_to: Mutex::default(),
         leaving: AtomicBool::new(false),
         closing: Mutex::default(),
     };
-    cluster.connection.client((&DEFAULTS, &fixed), context, |consumer: &mut BaseConsumer<_>| {
+    Client::new(&cluster.connection, &DEFAULTS, &fixed, context, |consumer: &mut BaseConsumer<_>| {
         consumer.set_nonempty_callback(move || waiter.unpark());
     })
 }

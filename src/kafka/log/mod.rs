@@ -23,8 +23,8 @@ use crate::engine::{
     Batch, Chunk, Committed, Fault, Isolation, Layout, Log, Offsets, Partition, Polled, Rebalance, Topic,
 };
 use crate::kafka::offsets::{Positions, offsets_of};
-use crate::kafka::{Cluster, Writer};
-use crate::wire::{BrokerTime, Position, Reader, cannot};
+use crate::kafka::{Cluster, Reader, Writer, cannot};
+use crate::wire::{BrokerTime, Position};
 use abandoned::Finisher;
 use background::Background;
 use committer::{Committer, Done, Job};
@@ -75,7 +75,7 @@ impl KafkaLog {
         #[cfg(debug_assertions)]
         Flaw::set(std::env::var("DEDUP_FLAW").ok().and_then(|name| Flaw::named(&name)));
         for isolation in [Isolation::Uncommitted, Isolation::Committed] {
-            cluster.asker(Some(&cluster.names.group()), isolation)?;
+            cluster.consumer(Some(&cluster.names.group()), isolation)?;
         }
         Ok(Self {
             patrol: Patrol::start(&cluster, binding.clone(), on_lag)?,

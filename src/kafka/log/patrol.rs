@@ -64,7 +64,7 @@ fn patrol(
     for round in 1.. {
         thread::sleep(LAG_EVERY);
         let Some(patrol) = board.upgrade().map(Patrol) else { return };
-        cluster.hear_errors();
+        cluster.poll_errors();
         let committed = patrol.board().committed.clone();
         let lag = lag(cluster, &committed).map(|lag| on_lag(&lag));
         if round % ROUNDS_PER_CHECK != 0 && lag.is_ok() {

@@ -12,7 +12,7 @@ use serde::Serialize;
 use subtle::ConstantTimeEq;
 
 use crate::observe::HttpSettings;
-use crate::secret_file::read_secret;
+use crate::wire::secret_file::read_secret;
 
 pub struct Access {
     on_loopback: bool,

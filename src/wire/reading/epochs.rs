@@ -13,7 +13,7 @@ use super::blame;
 use super::router::current_route;
 use crate::engine::Partition;
 use crate::kafka::connection::TIMEOUT;
-use crate::kafka::{Connection, Names};
+use crate::kafka::{ConnectionConfig, Names};
 use crate::wire::brokers::Brokers;
 use crate::wire::dialer::Dialer;
 use crate::wire::link::Address;
@@ -91,7 +91,7 @@ type Positions = BTreeMap<Partition, Position>;
 
 /// Moves each position back to where its leader's log parts from the one that was read.
 pub fn rewind_truncated(
-    connection: &Connection,
+    connection: &ConnectionConfig,
     names: &Names,
     positions: Positions,
 ) -> Result<Positions, Error> {
@@ -104,7 +104,7 @@ pub fn rewind_truncated(
 /// Gives positions without an epoch the one that their leader's log has there now, so that a later
 /// truncation shows also in a partition from which nothing is read meanwhile.
 pub fn find_epochs(
-    connection: &Connection,
+    connection: &ConnectionConfig,
     names: &Names,
     mut positions: Positions,
 ) -> Result<Positions, Error> {
@@ -132,7 +132,7 @@ pub fn find_epochs(
 }
 
 fn rewind_once(
-    connection: &Connection,
+    connection: &ConnectionConfig,
     topics: &Names,
     mut positions: Positions,
 ) -> Result<Positions, Error> {

@@ -11,7 +11,7 @@ use super::board::Shared;
 use super::bookmark::{Asked, Bookmark, Source};
 use super::epochs::{self, NO_EPOCH, Questions};
 use super::reply::{self, Replies, Reply};
-use crate::kafka::Connection;
+use crate::kafka::ConnectionConfig;
 use crate::kafka::connection::TIMEOUT;
 use crate::wire::dialer::Dialer;
 use crate::wire::link::{Address, Link};
@@ -37,7 +37,7 @@ pub struct Terms {
 }
 
 impl Terms {
-    pub fn new(connection: &Connection) -> Self {
+    pub fn new(connection: &ConnectionConfig) -> Self {
         let number = |name, default| connection.number((name, default));
         let blank = FetchRequest::default()
             .with_isolation_level(READ_COMMITTED)

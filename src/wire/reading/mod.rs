@@ -32,7 +32,7 @@ use stretch::Stretch;
 use super::dialer::Dialer;
 use super::{Error, TopicNames, topic_names};
 use crate::engine::{Chunk, Offsets, Partition};
-use crate::kafka::{Connection, Names};
+use crate::kafka::{ConnectionConfig, Names};
 
 /// After any error it must be dropped. Its threads end soon after that.
 pub struct Reader {
@@ -45,7 +45,7 @@ pub struct Reader {
 
 impl Reader {
     /// The calling thread is unparked when there is something to read.
-    pub fn new(connection: &Connection, names: &Names) -> Result<Self, Error> {
+    pub fn new(connection: &ConnectionConfig, names: &Names) -> Result<Self, Error> {
         let shared = Arc::new(Shared::new(Terms::new(connection), topic_names(names)));
         let router = Router::new(shared.clone(), Arc::new(Dialer::new(connection)?));
         spawn("router", move || router.run())?;

@@ -18,9 +18,9 @@ use secrecy::{ExposeSecret, SecretString};
 use tracing::{debug, warn};
 
 use super::{Cause, Error};
-use crate::kafka::Connection;
+use crate::kafka::ConnectionConfig;
 use crate::kafka::client::Secret;
-use crate::secret_file::read_text;
+use crate::wire::secret_file::read_text;
 use answer::Token;
 
 const TICK: Duration = Duration::from_millis(100);
@@ -54,7 +54,7 @@ fn passing(text: impl ToString) -> Error {
     io::Error::other(text.to_string()).into()
 }
 
-/// Shared by the clones of a [`Connection`]. Its thread ends soon after the last of them.
+/// Shared by the clones of a [`ConnectionConfig`]. Its thread ends soon after the last of them.
 #[derive(Default)]
 pub struct Tokens {
     state: Mutex<State>,
@@ -71,7 +71,7 @@ struct State {
     trouble: Option<Error>,
 }
 
-impl Connection {
+impl ConnectionConfig {
     /// Waits for the source's first answer only.
     pub(crate) fn token(&self) -> Result<SecretString, Error> {
         let mut state = self.tokens.state.lock();
@@ -104,7 +104,7 @@ fn is_held(state: &State, token: &SecretString) -> bool {
     state.token.as_ref().is_some_and(|held| held.expose_secret() == token.expose_secret())
 }
 
-fn keep_fresh(connection: &Connection, tokens: &Weak<Tokens>) {
+fn keep_fresh(connection: &ConnectionConfig, tokens: &Weak<Tokens>) {
     let mut schedule = Schedule::new(Instant::now());
     while let Some(tokens) = tokens.upgrade() {
         let is_refused = tokens.state.lock().is_refused;
@@ -123,7 +123,7 @@ fn keep_fresh(connection: &Connection, tokens: &Weak<Tokens>) {
     }
 }
 
-fn fetch(connection: &Connection) -> Result<Token, Failure> {
+fn fetch(connection: &ConnectionConfig) -> Result<Token, Failure> {
     let (source, text) = match &connection.token_source {
         TokenSource::Provider => ("the provider", provider::ask(connection)),
         TokenSource::File(path) => {
@@ -138,7 +138,7 @@ fn fetch(connection: &Connection) -> Result<Token, Failure> {
     })
 }
 
-fn publish(connection: &Connection, tokens: &Tokens, outcome: Result<Token, Failure>) {
+fn publish(connection: &ConnectionConfig, tokens: &Tokens, outcome: Result<Token, Failure>) {
     let extensions = connection.edition().connection.extensions();
     let mut state = tokens.state.lock();
     match outcome {

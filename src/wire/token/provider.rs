@@ -9,7 +9,7 @@ use reqwest::{Certificate, StatusCode};
 use serde_json::Value;
 
 use super::{Error, Failure, passing};
-use crate::kafka::Connection;
+use crate::kafka::ConnectionConfig;
 use crate::kafka::connection::TIMEOUT;
 
 const URL: &str = "sasl.oauthbearer.token.endpoint.url";
@@ -20,7 +20,7 @@ const SCOPE: &str = "sasl.oauthbearer.scope";
 const LONGEST_RETRY_AFTER: Duration = Duration::from_mins(15);
 
 /// Returns the answer's text.
-pub(super) fn ask(connection: &Connection) -> Result<String, Failure> {
+pub(super) fn ask(connection: &ConnectionConfig) -> Result<String, Failure> {
     let answer = send(&connection.edition().connection).map_err(|error| passing(format!("{error:#}")))?;
     let (status, retry_after) = (answer.status(), retry_after(&answer).unwrap_or_default());
     let text = answer.text().map_err(|error| passing(error.without_url()))?;
@@ -41,7 +41,7 @@ pub(super) fn ask(connection: &Connection) -> Result<String, Failure> {
     Err(Failure { error, retry_after: retry_after.min(LONGEST_RETRY_AFTER) })
 }
 
-fn send(connection: &Connection) -> anyhow::Result<Response> {
+fn send(connection: &ConnectionConfig) -> anyhow::Result<Response> {
     let get = |name| connection.property(name).unwrap_or_default();
     let mut client = Client::builder().timeout(TIMEOUT);
     if let Some(authorities) = connection.pem("https.ca")? {

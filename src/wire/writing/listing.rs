@@ -6,7 +6,7 @@ use std::sync::Arc;
 use kafka_protocol::messages::{DescribeTransactionsRequest, ListTransactionsRequest};
 
 use super::repair::is_settled;
-use crate::kafka::Connection;
+use crate::kafka::ConnectionConfig;
 use crate::kafka::connection::TIMEOUT;
 use crate::wire::Error;
 use crate::wire::brokers::Brokers;
@@ -16,7 +16,7 @@ use crate::wire::dialer::Dialer;
 type Unsettled = BTreeMap<String, i64>;
 
 /// Those that start with `prefix`. Brokers list only the ids that this client may describe.
-pub fn unsettled_ids(connection: &Connection, prefix: &str) -> Result<Unsettled, Error> {
+pub fn unsettled_ids(connection: &ConnectionConfig, prefix: &str) -> Result<Unsettled, Error> {
     Brokers::new(Arc::new(Dialer::new(connection)?)).persist(TIMEOUT, |brokers| {
         let mut unsettled = Unsettled::new();
         for broker in brokers.all()? {

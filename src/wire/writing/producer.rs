@@ -13,7 +13,7 @@ use super::encoder::Encoder;
 use super::transaction::Scope;
 use crate::engine::{Layout, Partition, Topic};
 use crate::kafka::connection::{TIMEOUT, TRANSACTION_TIMEOUT};
-use crate::kafka::{Connection, Names};
+use crate::kafka::{ConnectionConfig, Names};
 use crate::wire::brokers::{Brokers, Coordinator};
 use crate::wire::dialer::Dialer;
 use crate::wire::{Error, TopicNames, text, topic_names};
@@ -47,7 +47,7 @@ pub struct Producer {
 impl Producer {
     /// It can write after [`Producer::start_epoch`], or with an id [`Producer::take_over`].
     pub fn new(
-        connection: &Connection,
+        connection: &ConnectionConfig,
         names: &Names,
         layout: &Layout,
         transactional_id: Option<&str>,

@@ -5,7 +5,7 @@ use std::thread;
 use std::time::Duration;
 
 use dedup_gate::engine::{Chunk, Partition, Topic};
-use dedup_gate::kafka::{Connection, Names, Reader};
+use dedup_gate::kafka::{ConnectionConfig, Names, Reader};
 use kafka_protocol::messages::fetch_response::PartitionData;
 use kafka_protocol::messages::{BrokerId, FetchRequest, MetadataRequest};
 
@@ -16,9 +16,9 @@ pub type Properties<'a> = &'a [(&'a str, &'a str)];
 pub const FIRST: Partition = Partition { topic: Topic::Input, number: 0 };
 pub const SECOND: Partition = Partition { topic: Topic::Input, number: 1 };
 
-pub fn connection(brokers: &str, properties: Properties) -> Connection {
+pub fn connection(brokers: &str, properties: Properties) -> ConnectionConfig {
     let properties = properties.iter().map(|&(name, value)| (name.into(), value.into())).collect();
-    Connection::new(brokers, properties)
+    ConnectionConfig::new(brokers, properties)
 }
 
 pub fn names(pipeline: &Pipeline) -> Names {
@@ -120,7 +120,7 @@ impl Fronts {
         format!("127.0.0.1:{}", self.view(|view| view.ports[broker]))
     }
 
-    pub fn connection(&self, properties: Properties) -> Connection {
+    pub fn connection(&self, properties: Properties) -> ConnectionConfig {
         connection(&self.address(0), properties)
     }
 

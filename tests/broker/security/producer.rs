@@ -1,7 +1,7 @@
 //! The gate's producer has its own connections. In a gate, librdkafka's would be refused first.
 
 use dedup_gate::engine::{Batch, Fault, Layout};
-use dedup_gate::kafka::{Cluster, Connection, Names, Writer};
+use dedup_gate::kafka::{Cluster, ConnectionConfig, Names, Writer};
 
 use super::secured::{KEY_PASSWORD, PASSWORD, Secured, USER};
 
@@ -9,7 +9,7 @@ type Properties<'a> = &'a [(&'a str, &'a str)];
 
 fn start_writer(brokers: &str, shared: Properties, own: Properties) -> Result<(), Fault> {
     let properties = shared.iter().chain(own).map(|&(name, value)| (name.into(), value.into())).collect();
-    let cluster = Cluster::connect(Connection::new(brokers, properties), Names::new("orders"))?;
+    let cluster = Cluster::connect(ConnectionConfig::new(brokers, properties), Names::new("orders"))?;
     Writer::send(&cluster, &Layout::default(), &Batch::default())
 }
 

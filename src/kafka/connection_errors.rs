@@ -21,12 +21,12 @@ const RELEVANT_FOR: Duration = Duration::from_secs(45);
 
 /// Shared by all clients of one cluster.
 #[derive(Clone, Default)]
-pub struct Causes {
+pub struct ConnectionErrors {
     last: Arc<Mutex<Option<(Instant, String)>>>,
     login_failed: Arc<AtomicBool>,
 }
 
-impl Causes {
+impl ConnectionErrors {
     pub fn note(&self, code: Option<RDKafkaErrorCode>, reason: &str) {
         use RDKafkaErrorCode::{AllBrokersDown, Authentication, SSL};
         debug!(target: "librdkafka", "{reason}");
@@ -75,7 +75,7 @@ pub fn log(facility: &str, message: &str) {
     debug!(target: "librdkafka", "{facility} {message}");
 }
 
-impl ClientContext for Causes {
+impl ClientContext for ConnectionErrors {
     fn log(&self, _: RDKafkaLogLevel, facility: &str, message: &str) {
         log(facility, message);
     }
@@ -85,4 +85,4 @@ impl ClientContext for Causes {
     }
 }
 
-impl ConsumerContext for Causes {}
+impl ConsumerContext for ConnectionErrors {}
