@@ -9,7 +9,7 @@ groups:
         for: 3m
         labels: { severity: critical }
         annotations:
-          summary: "No instance of {{ $labels.component }} answers. The end of its log says why it stopped."
+          summary: "No instance of {{ $labels.component }} answers. Read the end of each instance's log to see why it stopped."
 
       - alert: DedupGateNotReady
         expr: dedup_gate_ready == 0 unless dedup_gate_restore_remaining_records > 0
@@ -45,13 +45,13 @@ groups:
         expr: sum by (component) (increase(dedup_gate_events_total{action="dead_letter"}[15m])) > 0
         labels: { severity: warning }
         annotations:
-          summary: "{{ $labels.component }} cannot decide some records. Run `dedup-gate dead-letters list`."
+          summary: "{{ $labels.component }} has new dead letters. Run `dedup-gate dead-letters list` to see why."
 
       - alert: DedupGateSameTimeConflicts
         expr: sum by (component) (increase(dedup_gate_same_time_conflicts_total[15m])) > 0
         labels: { severity: warning }
         annotations:
-          summary: "{{ $labels.component }} sees other content at an equal time. Check rule.time and rule.same_time."
+          summary: "{{ $labels.component }} gets events with the same id and time but different content. Check rule.time and rule.same_time."
 
       - alert: DedupGateSlowRestore
         expr: >
@@ -60,11 +60,11 @@ groups:
         for: 10m
         labels: { severity: warning }
         annotations:
-          summary: "{{ $labels.instance }} is still restoring. Give it a lasting volume, or set state.standby."
+          summary: "{{ $labels.instance }} is still restoring its state. Give it a persistent volume, or set state.standby."
 
       - alert: DedupGateDiskFilling
         expr: dedup_gate_disk_available_bytes / dedup_gate_disk_capacity_bytes < 0.2
         for: 10m
         labels: { severity: warning }
         annotations:
-          summary: "{{ $labels.instance }} has under 20% of its disk left. Grow it, or lower state.retention."
+          summary: "{{ $labels.instance }} has under 20% of its disk left. Enlarge the disk, or lower state.retention."

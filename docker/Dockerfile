@@ -5,7 +5,7 @@ RUN apt-get update \
     && rm -rf /var/lib/apt/lists/*
 WORKDIR /src
 COPY . .
-# The caches keep RocksDB, which takes most of the first build.
+# The cache mounts keep the compiled RocksDB, which takes most of the first build's time.
 RUN --mount=type=cache,target=/usr/local/cargo/registry \
     --mount=type=cache,target=/src/target \
     cargo build --release --locked --bin dedup-gate \
@@ -18,7 +18,7 @@ RUN apt-get update \
     && install -d -o 10001 -g 10001 /var/lib/dedup-gate
 COPY --from=build /dedup-gate /usr/local/bin/dedup-gate
 USER 10001:10001
-# The default state directory, ./state, then lies in the volume.
+# This puts the default state directory, ./state, on the volume.
 WORKDIR /var/lib/dedup-gate
 VOLUME /var/lib/dedup-gate
 ENV DEDUP_GATE_HTTP__LISTEN=0.0.0.0:9464

@@ -1,4 +1,4 @@
-# Kafka, the gate, Prometheus and Grafana on one machine, to try them. Every port is on loopback.
+# Kafka, the gate, Prometheus and Grafana on one machine, for trying them out. All ports are published on loopback only.
 name: dedup-gate
 
 services:
@@ -47,7 +47,7 @@ services:
       DEDUP_GATE_KAFKA__BROKERS: kafka:19092
       DEDUP_GATE_INPUT__TOPIC: orders.raw
       DEDUP_GATE_OUTPUT__TOPIC: orders.clean
-      # Set GATE_TOKEN to look ids up on the status page.
+      # Set GATE_TOKEN to enable id lookups on the status page.
       DEDUP_GATE_HTTP__TOKEN: ${GATE_TOKEN:-}
 
   prometheus:

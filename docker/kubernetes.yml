@@ -1,4 +1,4 @@
-# Three instances of one component. Set the image and the ConfigMap's settings, then apply it.
+# Three instances of one component. Set the image and the ConfigMap's settings, then apply this file.
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -11,7 +11,7 @@ data:
     output.topic = "orders.clean"
     state.memory = "256MiB"
     log.format = "json"
-    # Each key of the Secret named dedup-gate is a file:
+    # Each key of the Secret named dedup-gate is mounted as a file. For example:
     #http.token_file = "/run/secrets/dedup-gate/token"
     #kafka.properties."sasl.password_file" = "/run/secrets/dedup-gate/kafka-password"
 ---
@@ -22,7 +22,7 @@ metadata:
   labels: { app.kubernetes.io/name: dedup-gate }
 spec:
   clusterIP: None
-  # An instance that is restoring is the one whose metrics matter most.
+  # A restoring instance is not ready, but its metrics should still be scraped.
   publishNotReadyAddresses: true
   selector: { app.kubernetes.io/name: dedup-gate }
   ports:
@@ -45,7 +45,7 @@ metadata:
 spec:
   serviceName: dedup-gate
   replicas: 3
-  # Starting together spares the first instance from restoring every shard.
+  # If the pods started one by one, the first would own every shard and have to restore them all.
   podManagementPolicy: Parallel
   selector:
     matchLabels: { app.kubernetes.io/name: dedup-gate }
@@ -74,13 +74,13 @@ spec:
           image: registry.example.com/dedup-gate:0.1.0
           env:
             - { name: DEDUP_GATE_CONFIG, value: /etc/dedup-gate/dedup-gate.toml }
-            # Without a CPU limit, the default would be every core of the node.
+            # The default is half the cores, at least one. Without a CPU limit, that counts all the node's cores.
             - name: DEDUP_GATE_THREADS
               valueFrom:
                 resourceFieldRef: { resource: requests.cpu }
           ports:
             - { name: http, containerPort: 9464 }
-          # It passes during a restore and while brokers are down, so no startup probe is needed.
+          # This probe passes during a restore and while brokers are down, so no startup probe is needed.
           livenessProbe:
             httpGet: { path: /healthz, port: http }
             timeoutSeconds: 5
