@@ -13,4 +13,5 @@ pub mod observe;
 pub mod rule;
 pub mod settings;
 pub mod store;
+pub mod trial;
 pub mod wire;

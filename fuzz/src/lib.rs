@@ -2,9 +2,9 @@
 
 #[path = "../../src/wire/batch.rs"]
 pub mod batch;
-#[path = "../../src/cli/dry_run/entries.rs"]
+#[path = "../../src/trial/entries.rs"]
 pub mod entries;
-#[path = "../../src/cli/dry_run/entry.rs"]
+#[path = "../../src/trial/entry.rs"]
 pub mod entry;
 #[path = "../../src/event/mod.rs"]
 pub mod event;

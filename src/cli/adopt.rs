@@ -59,8 +59,9 @@ pub fn run(Args { group, finish }: Args, settings: &Settings, output: &mut Outpu
     let (until, unlearned) = goal(&cluster, &inputs, &consumed)?;
     if unlearned > 0 {
         let bar = Arc::new(Progress(progress::records("Learning", Some(unlearned))));
-        let mut gate = component::new_gate(settings, (cluster.clone(), wanted), &dir, bar, |_| {})?;
-        gate.learn(until.clone());
+        let mut gate =
+            component::new_gate(settings, (cluster.clone(), wanted), &dir, (bar, Arc::new(())), |_| {})?;
+        gate.stop_at(until.clone());
         component::drive(&mut gate, |_| {})?;
     }
 

@@ -10,13 +10,13 @@ use tracing::warn;
 use super::{Failure, Outcome, Settings};
 use crate::component::binding::{self, Wanted};
 use crate::component::meta::Meta;
-use crate::engine::{Fault, Layout, Topic};
-use crate::gate::{Gate, Pace, Watcher};
+use crate::engine::{Engine, Fault, Layout, Listener, Pace, Topic};
+use crate::gate::{Gate, GateSettings, Watcher};
 use crate::kafka::{Cluster, Instance, KafkaLog, Lag, Names};
 use crate::settings::Start;
 use crate::store::{StateDir, Store};
 
-pub type KafkaGate = Gate<KafkaLog, Store>;
+pub type KafkaGate = Engine<Gate, KafkaLog, Store>;
 
 /// For commands that need the whole of the settings.
 pub fn connect(settings: &Settings) -> Outcome<Cluster> {
@@ -86,10 +86,11 @@ pub fn new_gate(
     settings: &Settings,
     (cluster, wanted): (Cluster, Wanted),
     dir: &StateDir,
-    watcher: Arc<dyn Watcher>,
+    (watcher, listener): (Arc<dyn Watcher>, Arc<dyn Listener>),
     on_lag: impl Fn(&[Lag]) + Send + 'static,
 ) -> Outcome<KafkaGate> {
-    let name = if wanted.adopting.is_some() { Instance::ADOPTER.into() } else { dir.instance().to_string() };
+    let learning = wanted.adopting.is_some();
+    let name = if learning { Instance::ADOPTER.into() } else { dir.instance().to_string() };
     let log = KafkaLog::new(
         cluster.clone(),
         Arc::new(crate::component::bound::Bound::new(cluster, wanted)),
@@ -101,10 +102,11 @@ pub fn new_gate(
     if threads > 1 {
         rayon::ThreadPoolBuilder::new()
             .num_threads(threads)
-            .thread_name(|_| "survey".into())
+            .thread_name(|_| "prepare".into())
             .build_global()?;
     }
-    Ok(Gate::new(settings.gate()?, log, store, watcher, threads))
+    let gate = Gate::new(GateSettings { learning, ..settings.gate()? }, watcher, threads);
+    Ok(Engine::new(settings.engine(), gate, log, store, listener))
 }
 
 /// Steps the gate until it ends, with `between` before each step.
@@ -113,9 +115,8 @@ pub fn drive(gate: &mut KafkaGate, mut between: impl FnMut(&mut KafkaGate)) -> R
     let outcome = loop {
         between(gate);
         match gate.step(started.elapsed()) {
-            Ok(Pace::Busy) => {}
-            Ok(Pace::Idle) => thread::park_timeout(Pace::IDLE_WAIT),
-            Ok(Pace::Rest(wait)) => thread::park_timeout(wait),
+            Ok(Pace::Now) => {}
+            Ok(Pace::After(wait)) => thread::park_timeout(wait),
             Ok(Pace::Done) => break Ok(()),
             Err(fault) => break Err(fault),
         }

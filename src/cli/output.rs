@@ -1,13 +1,12 @@
 //! What commands print on standard output.
 
-use std::borrow::Cow;
 use std::fmt::Display;
 use std::io::{self, BufWriter, ErrorKind, Stdout, Write};
 
 use serde::Serialize;
 
 use super::{Failure, Outcome};
-pub use crate::rule::id_text::steers_terminal;
+pub use crate::rule::id_text::{printable, steers_terminal};
 
 /// Buffered standard output. It is flushed when the command ends; flush it before a long wait too.
 pub struct Output {
@@ -53,28 +52,5 @@ fn write_failure(error: io::Error) -> Failure {
     match error.kind() {
         ErrorKind::BrokenPipe => Failure::ClosedPipe,
         _ => anyhow::Error::new(error).context("Cannot write to standard output").into(),
-    }
-}
-
-/// Escapes what would steer a terminal.
-pub fn printable(text: &str) -> Cow<'_, str> {
-    if !text.contains(steers_terminal) {
-        return text.into();
-    }
-    let mut escaped = String::with_capacity(text.len() + 8);
-    for c in text.chars() {
-        if steers_terminal(c) { escaped.extend(c.escape_default()) } else { escaped.push(c) }
-    }
-    escaped.into()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::printable;
-
-    #[test]
-    fn only_what_steers_a_terminal_is_escaped() {
-        assert_eq!(printable("Åsa \"订单\" \\ 7"), "Åsa \"订单\" \\ 7");
-        assert_eq!(printable("a\x1b[2J\r\n\u{9b}\u{202e}b"), r"a\u{1b}[2J\r\n\u{9b}\u{202e}b");
     }
 }

@@ -42,7 +42,7 @@ pub fn run(args: Args, settings: &Settings, output: &mut Output) -> Outcome {
         let (origin, record) =
             (Origin { partition: fetched.partition.number, offset: fetched.offset }, records.record(fetched));
         let unreadable = rule.read(&record, now_ms, &mut Scratch::default(), &mut Vec::new()).err();
-        if let Some(invalid) = unreadable.or_else(|| layout.output_refuses(&record, now_ms)) {
+        if let Some(invalid) = unreadable.or_else(|| crate::gate::output_refuses(&layout, &record, now_ms)) {
             return Err(anyhow!(
                 "record {origin} cannot be forwarded, so nothing was sent: {}",
                 invalid.message

@@ -30,7 +30,9 @@ pub fn run(_args: Args, settings: &Settings, _output: &mut Output) -> Outcome {
     let lag_watcher = observer.clone();
     let kafka = (cluster, component::wanted(settings));
     let mut gate =
-        component::new_gate(settings, kafka, &dir, observer.clone(), move |lag| lag_watcher.lag(lag))?;
+        component::new_gate(settings, kafka, &dir, (observer.clone(), observer.clone()), move |lag| {
+            lag_watcher.lag(lag)
+        })?;
     let outcome = component::drive(&mut gate, |gate| {
         if stop.load(Ordering::Relaxed) {
             gate.stop();

@@ -1,4 +1,4 @@
-//! All that one transaction writes, and the order in which it does.
+//! The records and offsets of one transaction, and the order in which they are sent.
 
 use super::{Offsets, Partition, Topic};
 use crate::event::Record;
@@ -6,7 +6,7 @@ use crate::event::Record;
 /// What a record costs in memory beyond its bytes, on its way to the broker and to the state.
 const RECORD_WEIGHT: usize = 96;
 
-/// Only a large record makes a batch longer than this.
+/// A batch gets this long only through a large record, and then its buffer is freed.
 const MOST_KEPT_BYTES: usize = 12 << 20;
 
 #[derive(Debug, Default)]
@@ -14,7 +14,7 @@ pub struct Batch {
     /// For every owned input and reroute partition, also those that did not move. The next owner
     /// of a partition waits for exactly those transactions that hold its offset.
     pub offsets: Offsets,
-    /// Set after a recovery, whose cause may still be there.
+    /// Set for the first batches after a recovery, in case the fault that caused it is still there.
     pub output_last: bool,
     packed: Vec<u8>,
     count: usize,
@@ -24,7 +24,7 @@ pub struct Batch {
     starts: [Vec<Vec<usize>>; Topic::ALL.len()],
 }
 
-/// Each ends with the broker's acknowledgement.
+/// One part of a transaction. The next begins only when the brokers have acknowledged it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Step {
     /// Begins the transaction. It is the one point where the broker checks group membership.
@@ -35,7 +35,8 @@ pub enum Step {
 
 impl Batch {
     /// Offsets go first, so that a fenced member fails before it writes anything that a
-    /// `read_uncommitted` reader could see. With `output_last`, so does one whose own topics are broken.
+    /// `read_uncommitted` reader could see. With `output_last`, a failure in the gate's own topics also
+    /// comes before any output.
     pub fn steps(&self) -> &'static [Step] {
         use Step::{Commit, SendOffsets, Write};
         use Topic::{Changelog, DeadLetter, Ignored, Incident, Meta, Output, Reroute};
@@ -48,45 +49,46 @@ impl Batch {
     }
 
     #[inline]
-    pub fn write(&mut self, topic: Topic, partition: u32, record: &Record) {
-        let (starts, partition) = (&mut self.starts[topic as usize], partition as usize);
-        if starts.len() <= partition {
-            starts.resize_with(partition + 1, Vec::new);
+    pub fn write(&mut self, topic: Topic, number: u32, record: &Record) {
+        let (starts, number) = (&mut self.starts[topic as usize], number as usize);
+        if starts.len() <= number {
+            starts.resize_with(number + 1, Vec::new);
         }
-        starts[partition].push(self.packed.len());
+        starts[number].push(self.packed.len());
         record.pack(&mut self.packed);
         self.count += 1;
     }
 
-    /// What is written from now on is for the record that was read at `offset` of `place`.
+    /// Notes that the writes from now on are caused by the record at `offset` of `partition`.
     #[inline]
-    pub fn begin_source(&mut self, place: Partition, offset: i64) {
+    pub fn begin_source(&mut self, partition: Partition, offset: i64) {
         self.sources.pop_if(|(start, ..)| *start == self.packed.len());
-        self.sources.push((self.packed.len(), place, offset));
+        self.sources.push((self.packed.len(), partition, offset));
     }
 
-    /// Where the record was read for which the `index`-th of `place` is written.
-    pub fn source(&self, place: Partition, index: usize) -> Option<(Partition, i64)> {
-        let start = *self.starts[place.topic as usize].get(place.number as usize)?.get(index)?;
-        let &(_, place, offset) = self.sources[..self.sources.partition_point(|it| it.0 <= start)].last()?;
-        Some((place, offset))
+    /// The partition and offset of the record that caused the `index`-th write to `partition`.
+    pub fn source(&self, partition: Partition, index: usize) -> Option<(Partition, i64)> {
+        let start = *self.starts[partition.topic as usize].get(partition.number as usize)?.get(index)?;
+        let &(_, partition, offset) =
+            self.sources[..self.sources.partition_point(|it| it.0 <= start)].last()?;
+        Some((partition, offset))
     }
 
-    /// Those that have records, in order.
-    pub fn places(&self) -> impl Iterator<Item = Partition> {
+    /// The partitions that the batch writes to, in order.
+    pub fn partitions(&self) -> impl Iterator<Item = Partition> {
         Topic::ALL.into_iter().zip(&self.starts).flat_map(|(topic, partitions)| {
             let written = (0..).zip(partitions).filter(|(_, starts)| !starts.is_empty());
-            written.map(move |(partition, _)| topic.at(partition))
+            written.map(move |(number, _)| topic.at(number))
         })
     }
 
-    pub fn records(&self, place: Partition) -> impl Iterator<Item = Record<'_>> {
-        let starts = self.starts[place.topic as usize].get(place.number as usize);
+    pub fn records(&self, partition: Partition) -> impl Iterator<Item = Record<'_>> {
+        let starts = self.starts[partition.topic as usize].get(partition.number as usize);
         let starts = starts.map(Vec::as_slice).unwrap_or_default().iter();
         starts.map(|&start| Record::unpack(&mut &self.packed[start..]).unwrap_or_default())
     }
 
-    /// About the memory that its records take.
+    /// Roughly how much memory the batch's records take.
     pub fn weight(&self) -> usize {
         self.packed.len() + self.count * RECORD_WEIGHT
     }

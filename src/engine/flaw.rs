@@ -17,7 +17,7 @@ thread_local! {
 }
 
 impl Flaw {
-    pub(crate) fn is_on(self) -> bool {
+    pub(super) fn is_on(self) -> bool {
         cfg!(debug_assertions) && FLAW.get() == Some(self)
     }
 

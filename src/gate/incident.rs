@@ -4,9 +4,9 @@ use chrono::DateTime;
 use cloudevents::{EventBuilder, EventBuilderV10};
 use serde_json::json;
 
-use super::Incidents;
 use super::reroute::Request;
-use crate::engine::{Batch, Layout, Topic};
+use super::{Effects, Incidents};
+use crate::engine::{Topic, Transaction};
 use crate::event::{self, HeadersBuf, Record};
 use crate::rule::{Invalid, murmur2_partition};
 
@@ -19,14 +19,13 @@ pub struct Incident<'a> {
     pub input_topic: &'a str,
     pub request: &'a Request<'a>,
     pub cause: Option<&'a Invalid>,
-    pub now_ms: i64,
 }
 
 impl Incident<'_> {
-    pub fn write(&self, layout: &Layout, batch: &mut Batch) {
+    pub fn write(&self, transaction: &mut Transaction<Effects>) {
         let origin = self.request.origin;
         let id = format!("{}-{}-{}", self.input_topic, origin.partition, origin.offset);
-        let Some(value) = self.to_json(&id) else { return };
+        let Some(value) = self.to_json(&id, transaction.now_ms) else { return };
         let mut headers = HeadersBuf::default();
         headers.push(b"content-type", Some(b"application/cloudevents+json"));
         // Keyed by its id, so that readers see the trigger before the resolution.
@@ -36,15 +35,12 @@ impl Incident<'_> {
             headers: headers.as_headers(),
             timestamp_ms: 0,
         };
-        batch.write(
-            Topic::Incident,
-            murmur2_partition(id.as_bytes(), layout.of(Topic::Incident).partitions),
-            &record,
-        );
+        let partition = murmur2_partition(id.as_bytes(), transaction.layout().of(Topic::Incident).partitions);
+        transaction.write(Topic::Incident, partition, &record);
     }
 
-    /// `None` would take a missing attribute, and all are set here.
-    fn to_json(&self, id: &str) -> Option<Vec<u8>> {
+    /// Never `None` in practice: the builder fails only for a missing attribute, and all are set here.
+    fn to_json(&self, id: &str, now_ms: i64) -> Option<Vec<u8>> {
         let (Incidents { namespace, component }, origin) = (self.reporter, self.request.origin);
         let mut context = json!({
             "topic": self.input_topic,
@@ -62,7 +58,7 @@ impl Incident<'_> {
             .id(id)
             .ty(format!("io.intropy.business_incident.{stage}"))
             .source(format!("urn:{namespace}:{component}").to_lowercase())
-            .time(DateTime::from_timestamp_millis(self.now_ms).unwrap_or_default())
+            .time(DateTime::from_timestamp_millis(now_ms).unwrap_or_default())
             .data("application/json", json!({ "description": description, "context": context }));
         let subject = event::attribute(&self.request.record, "subject");
         if let Some(subject) = subject.filter(|subject| (1..=MAX_SUBJECT_BYTES).contains(&subject.len())) {

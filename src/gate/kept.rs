@@ -45,19 +45,19 @@ impl Keeper {
         Self { input_topic: input_topic.to_owned(), ..Self::default() }
     }
 
-    /// A record too large for `target`, or to be read, is kept as a pointer into the input.
+    /// A record that is too large for `limits`, or was too large to read, is kept as a pointer into the input.
     pub fn keep<'a>(
         &'a mut self,
         record: &Record<'a>,
         origin: Origin,
         why: Why,
-        target: &TopicLimits,
+        limits: &TopicLimits,
     ) -> Record<'a> {
         self.headers.clear();
         record.headers.for_each(|header| self.headers.push(header.name, header.value));
         self.explain(record, origin, why);
         let is_whole = record.headers.stand_in_for().is_none();
-        if is_whole && target.fits(&Record { headers: self.headers.as_headers(), ..*record }) {
+        if is_whole && limits.fits(&Record { headers: self.headers.as_headers(), ..*record }) {
             return Record { headers: self.headers.as_headers(), ..*record };
         }
         self.headers.clear();
@@ -119,7 +119,7 @@ impl<'a> Kept<'a> {
         Some(Record { headers: headers.as_headers(), timestamp_ms: self.timestamp_ms, ..self.record })
     }
 
-    /// An input record may have a header of that name too, among other things of its own.
+    /// An input record may itself have the header `dedup-gate.truncated`, so a pointer must hold nothing else.
     fn is_pointer(&self) -> bool {
         let Record { key, value, headers, .. } = self.record;
         (key, value) == (None, None)
@@ -147,10 +147,10 @@ mod tests {
         let (origin, invalid) =
             (Origin { partition: 1, offset: 2 }, Invalid { code: "c", message: "m".into() });
         for (max_bytes, expected) in [(4000, Some(record)), (1000, None)] {
-            let (mut keeper, target) =
+            let (mut keeper, limits) =
                 (Keeper::new("in"), TopicLimits { max_bytes, ..TopicLimits::default() });
-            let letter = keeper.keep(&record, origin, Why::invalid(&invalid), &target);
-            assert!(target.fits(&letter));
+            let letter = keeper.keep(&record, origin, Why::invalid(&invalid), &limits);
+            assert!(limits.fits(&letter));
             let kept = Kept::read(&letter).unwrap();
             assert_eq!((kept.origin, kept.text(ERROR), kept.text(CODE)), (origin, "m".into(), "c".into()));
             assert_eq!(kept.original(&mut HeadersBuf::default()), expected);

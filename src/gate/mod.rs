@@ -1,32 +1,29 @@
-//! Ownership, recovery and the batch loop.
+//! The topic filter: a [`Decider`](crate::engine::Decider) that forwards what is new or newer.
 //!
 //! ```text
-//! input p ───┐                                ┌─► output
-//!            ├─► survey ─► decide ─► batch ───┼─► changelog h     one transaction,
-//! reroute h ─┘      ▲                  │      ├─► reroute h       with the offsets
-//!                   └──── shard h ◄────┘      └─► ignored h, dead letters
-//!                                once committed
+//! input p ───┐                         ┌─► output and changelog h, if the event proceeds
+//!            ├─► prepare ─► decide ────┼─► reroute h, if another instance owns its shard h
+//! reroute h ─┘                         └─► ignored h, dead letters, incidents
 //! ```
 //!
-//! Nothing here does I/O or reads a clock. Kafka is a [`Log`], the disk a [`crate::store::State`], and
-//! the caller passes the time, so the simulation runs this very code.
+//! Like the engine, it does no I/O and reads no clock.
 
-mod committing;
 mod decide;
+mod filter;
 mod incident;
 pub mod kept;
-mod machine;
-mod recovery;
-mod refusals;
-mod report;
+mod lookup;
+mod origin;
+mod output;
+mod prepare;
 pub mod reroute;
 mod settings;
-mod status;
-mod survey;
+mod watcher;
 
-mod origin;
-use machine::Now;
-pub use machine::{Gate, Pace};
+pub use decide::{Judged, Verdict};
+pub use filter::{Effects, Gate};
+pub use lookup::Lookup;
 pub use origin::Origin;
-pub use report::{Lookup, ShardState, Span, Status, Tally, Throttled, Watcher};
+pub use output::output_refuses;
 pub use settings::{GateSettings, Incidents, KeepIgnored};
+pub use watcher::{Span, Tally, Watcher};

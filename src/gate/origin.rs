@@ -1,6 +1,7 @@
+//! A record's position in the input.
+
 use std::fmt;
 
-/// Where a record stands in the input topic.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Origin {
     pub partition: u32,

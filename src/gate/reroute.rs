@@ -5,13 +5,13 @@
 //!    1       1           4               8          bytes, little-endian
 //! ```
 //!
-//! The group's offsets say what is done, but they can be lost while done records are not yet purged.
-//! So the transaction that acts on a command's request also leaves a **receipt** in its partition: all
-//! before this offset is done. It is a request to forget no id, which every release can read.
+//! The group's offsets say which records are done, but the offsets can be lost before those records are
+//! purged. So the transaction that acts on a command's request also writes a **receipt** to the same
+//! partition, which says that all before an offset is done. A receipt is encoded as a request to forget
+//! no id, which every release can read.
 
-use crate::engine::{Batch, Chunk, Fetched, Partition, Topic};
-
-use super::Origin;
+use super::{Effects, Origin};
+use crate::engine::{Chunk, Fault, Fetched, Partition, Topic, Transaction};
 use crate::event::Record;
 
 const VERSION: u8 = 1;
@@ -36,6 +36,15 @@ pub struct Request<'a> {
 }
 
 impl<'a> Request<'a> {
+    /// What a record of the input or of the reroute topic asks for.
+    #[inline]
+    pub fn of(&Fetched { partition, offset, .. }: &Fetched, record: Record<'a>) -> Result<Self, Fault> {
+        if partition.topic == Topic::Reroute {
+            return Self::decode(&record).ok_or_else(|| Fault::unreadable(partition, offset));
+        }
+        Ok(Self { kind: Kind::Event, origin: Origin { partition: partition.number, offset }, record })
+    }
+
     pub fn forget(id: &'a [u8]) -> Self {
         Self {
             kind: Kind::Forget,
@@ -44,11 +53,11 @@ impl<'a> Request<'a> {
         }
     }
 
-    /// Says that all before `offset` of `place` is done. It belongs in that same place.
-    pub fn receipt(place: Partition, offset: i64) -> Self {
+    /// Says that all before `offset` of `partition` is done. Write it to that same partition.
+    pub fn receipt(partition: Partition, offset: i64) -> Self {
         Self {
             kind: Kind::Forget,
-            origin: Origin { partition: place.number, offset },
+            origin: Origin { partition: partition.number, offset },
             record: Record::default(),
         }
     }
@@ -82,17 +91,19 @@ impl<'a> Request<'a> {
     }
 }
 
-/// For a `run` of one partition's records that `batch` has acted on. Events need none: the state drops repeats.
+/// Writes a receipt wherever the chunk's first `decided` records include a command's request. Events need
+/// none: if one is decided twice, the state drops the repeat.
 #[inline]
-pub(super) fn add_receipt(chunk: &Chunk, run: &[Fetched], batch: &mut Batch) {
+pub(super) fn write_receipts(chunk: &Chunk, decided: usize, transaction: &mut Transaction<Effects>) {
     let is_from_command = |fetched| {
         Request::decode(&chunk.record(fetched)).is_some_and(|it| it.kind != Kind::Event && !it.is_receipt())
     };
-    if let Some(&Fetched { partition: place, offset, .. }) = run.last()
-        && place.topic == Topic::Reroute
-        && run.iter().any(is_from_command)
-    {
-        batch.write(place.topic, place.number, &Request::receipt(place, offset + 1).encode(&mut Vec::new()));
+    for run in chunk.fetched[..decided].chunk_by(|a, b| a.partition == b.partition) {
+        let Fetched { partition, offset, .. } = run[run.len() - 1];
+        if partition.topic == Topic::Reroute && run.iter().any(is_from_command) {
+            let receipt = Request::receipt(partition, offset + 1);
+            transaction.write(Topic::Reroute, partition.number, &receipt.encode(&mut Vec::new()));
+        }
     }
 }
 

@@ -1,4 +1,4 @@
-//! The settings that the batch loop acts on.
+//! The settings that the gate acts on.
 
 use std::time::Duration;
 
@@ -14,8 +14,8 @@ pub struct GateSettings {
     pub retention: Duration,
     pub keep_ignored: KeepIgnored,
     pub incidents: Option<Incidents>,
-    pub standby: bool,
-    pub commit_interval: Duration,
+    /// Builds state and writes nothing else, for `adopt` and `dry-run`.
+    pub learning: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -80,7 +80,7 @@ impl Writer {
         let record = Record { key: Some(b"dedup-gate.clock"), value: Some(b""), ..Record::default() };
         places.iter().for_each(|place| batch.write(place.topic, place.number, &record));
         let failed = cannot("ask for the brokers' time");
-        self.producer.begin(&self.group, batch.places()).map_err(&failed)?;
+        self.producer.begin(&self.group, batch.partitions()).map_err(&failed)?;
         self.write(&batch, &Topic::ALL).inspect_err(|_| self.producer.give_up(COURTESY_WAIT))?;
         self.producer.end(Outcome::Abort).map_err(failed)?;
         self.broker_time().map(BrokerTime::now_ms).ok_or_else(|| {
@@ -125,7 +125,7 @@ impl Writer {
         let mut ends = Offsets::new();
         for &step in batch.steps() {
             let taken = match step {
-                Step::SendOffsets => (self.producer.begin(&membership.group, batch.places()))
+                Step::SendOffsets => (self.producer.begin(&membership.group, batch.partitions()))
                     .and_then(|()| self.producer.send_offsets(positions, membership))
                     .map_err(cannot("send offsets")),
                 Step::Write(topics) => self.write(batch, topics).map(|written| ends.extend(written)),
@@ -146,7 +146,7 @@ impl Writer {
     fn write(&mut self, batch: &Batch, topics: &[Topic]) -> Result<Offsets, Fault> {
         // A broker refuses a timestamp that is far from its own time.
         let now_ms = self.broker_time().map_or(NO_TIMESTAMP, BrokerTime::now_ms);
-        let records: Vec<(_, Vec<_>)> = (batch.places().filter(|place| topics.contains(&place.topic)))
+        let records: Vec<(_, Vec<_>)> = (batch.partitions().filter(|place| topics.contains(&place.topic)))
             .map(|place| {
                 let stamp = |record: Record<'_>| match place.topic {
                     Topic::Output => record.timestamp_ms,

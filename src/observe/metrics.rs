@@ -11,7 +11,8 @@ use prometheus::{
 };
 
 use super::recent::Recent;
-use crate::gate::{ShardState, Tally};
+use crate::engine::ShardState;
+use crate::gate::Tally;
 use crate::rule::Reason;
 
 const SHARD_STATES: [ShardState; 4] =

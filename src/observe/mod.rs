@@ -16,8 +16,10 @@ use std::time::{Duration, Instant};
 
 use secrecy::SecretString;
 
+use crate::engine::Listener;
+use crate::engine::{Status, Throttled};
 use crate::event::Record;
-use crate::gate::{Origin, Span, Status, Tally, Throttled, Watcher};
+use crate::gate::{Origin, Span, Tally, Watcher};
 use crate::kafka::Lag;
 use crate::rule::Reason;
 use metrics::Metrics;
@@ -89,17 +91,11 @@ impl Observer {
     }
 }
 
-impl Watcher for Observer {
+impl Listener for Observer {
     fn status(&self, status: &Status) {
         let mut recent = self.recent();
         recent.status.clone_from(status);
         recent.heard_at = Instant::now();
-    }
-
-    fn committed(&self, tally: &Tally, took: Duration, now_ms: i64) {
-        self.metrics.committed(tally, took, now_ms);
-        // The status page draws its history by this machine's clock.
-        self.recent().committed(tally, chrono::Utc::now().timestamp_millis());
     }
 
     fn throttled(&self, what: Throttled, time: Duration) {
@@ -108,6 +104,14 @@ impl Watcher for Observer {
 
     fn not_committed(&self, fenced: bool) {
         self.metrics.not_committed(fenced);
+    }
+}
+
+impl Watcher for Observer {
+    fn committed(&self, tally: &Tally, took: Duration, now_ms: i64) {
+        self.metrics.committed(tally, took, now_ms);
+        // The status page draws its history by this machine's clock.
+        self.recent().committed(tally, chrono::Utc::now().timestamp_millis());
     }
 
     fn traces(&self) -> bool {

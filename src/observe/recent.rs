@@ -5,7 +5,8 @@ use std::time::{Duration, Instant};
 
 use serde::Serialize;
 
-use crate::gate::{Status, Tally};
+use crate::engine::Status;
+use crate::gate::Tally;
 use crate::kafka::Lag;
 use crate::rule::{Action, Reason};
 

@@ -47,6 +47,18 @@ fn from_hex(text: &[u8]) -> Option<Vec<u8>> {
     pairs.iter().map(|&[high, low]| Some((digit(high)? * 16 + digit(low)?) as u8)).collect()
 }
 
+/// Escapes what would steer a terminal.
+pub fn printable(text: &str) -> Cow<'_, str> {
+    if !text.contains(steers_terminal) {
+        return text.into();
+    }
+    let mut escaped = String::with_capacity(text.len() + 8);
+    for c in text.chars() {
+        if steers_terminal(c) { escaped.extend(c.escape_default()) } else { escaped.push(c) }
+    }
+    escaped.into()
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
@@ -80,5 +92,11 @@ mod tests {
                 prop_assert_eq!(parse(for_json(id).as_bytes()), id);
             }
         }
+    }
+
+    #[test]
+    fn only_what_steers_a_terminal_is_escaped() {
+        assert_eq!(printable("Åsa \"订单\" \\ 7"), "Åsa \"订单\" \\ 7");
+        assert_eq!(printable("a\x1b[2J\r\n\u{9b}\u{202e}b"), r"a\u{1b}[2J\r\n\u{9b}\u{202e}b");
     }
 }

@@ -21,6 +21,7 @@ use secrecy::SecretString;
 use serde::{Deserialize, Serialize};
 
 use crate::cli::{Failure, Outcome};
+use crate::engine::EngineSettings;
 use crate::gate::{GateSettings, Incidents, KeepIgnored};
 use crate::kafka::{ConnectionConfig, TokenSource};
 use crate::observe::{HttpSettings, Identity, Observer, Questions, Traces};
@@ -208,9 +209,16 @@ impl Settings {
             retention: self.state.retention,
             keep_ignored: self.output.keep_ignored,
             incidents,
+            learning: false,
+        })
+    }
+
+    pub fn engine(&self) -> EngineSettings {
+        EngineSettings {
             standby: self.state.standby,
             commit_interval: self.commit.interval,
-        })
+            threads: self.threads.get(),
+        }
     }
 
     /// Starts HTTP and traces. Call it on the thread that will answer the [`Questions`].

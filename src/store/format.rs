@@ -28,6 +28,11 @@ impl Key {
         u32::from(u16::from_be_bytes(array(&self.0)))
     }
 
+    #[inline]
+    pub fn id_hash(&self) -> IdHash {
+        IdHash(array(&self.0[2..]))
+    }
+
     /// The id hash's first bits, which are as good as random.
     #[inline]
     pub fn id_bits(&self) -> u64 {

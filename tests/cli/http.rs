@@ -6,7 +6,8 @@ use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
 
-use dedup_gate::gate::{Lookup, ShardState, Status, Tally, Watcher};
+use dedup_gate::engine::{Listener, ShardState, Status};
+use dedup_gate::gate::{Lookup, Tally, Watcher};
 use dedup_gate::kafka::Lag;
 use dedup_gate::observe::{HttpSettings, Identity, Observer, Questions};
 use dedup_gate::rule::{Reason, Stored};

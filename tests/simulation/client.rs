@@ -104,7 +104,7 @@ impl Client {
             }
             _ if !broker.is_open(commit.transaction) => return Err(fenced()),
             Step::Write(topics) => {
-                for place in commit.batch.places().filter(|place| topics.contains(&place.topic)) {
+                for place in commit.batch.partitions().filter(|place| topics.contains(&place.topic)) {
                     for record in commit.batch.records(place) {
                         let offset = broker.append(Some(commit.transaction), place, &record);
                         if place.topic == Topic::Changelog {
@@ -147,7 +147,7 @@ impl Log for Client {
         self.producer.map(|_| self.broker.borrow().now_ms as i64)
     }
 
-    fn alarm(&mut self) -> Option<Fault> {
+    fn take_fault(&mut self) -> Option<Fault> {
         None
     }
 
@@ -159,14 +159,14 @@ impl Log for Client {
         Ok(())
     }
 
-    fn change(&mut self) -> Option<Rebalance> {
+    fn pending_rebalance(&mut self) -> Option<Rebalance> {
         if self.is_lost {
             return Some(Rebalance::Lost);
         }
         self.broker.borrow().group.members.get(&self.membership?.0)?.pending.clone()
     }
 
-    fn accept(&mut self) -> Result<(), Fault> {
+    fn accept_rebalance(&mut self) -> Result<(), Fault> {
         if let Some((id, _)) = self.membership {
             self.broker.borrow_mut().group.members.get_mut(&id).unwrap().pending = None;
         }

@@ -5,9 +5,9 @@ use std::rc::Rc;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use dedup_gate::engine::{Layout, Topic};
+use dedup_gate::engine::{Engine, EngineSettings, Layout, Pace, Topic};
 use dedup_gate::event::Record;
-use dedup_gate::gate::{Gate, GateSettings, KeepIgnored, Pace, Tally, Watcher};
+use dedup_gate::gate::{Gate, GateSettings, KeepIgnored};
 use dedup_gate::rule::{Placement, Rule, RuleSettings};
 use dedup_gate::store::StoreError;
 
@@ -38,18 +38,12 @@ pub struct World {
 
 #[derive(Default)]
 struct Machine {
-    gate: Option<Gate<Client, Memory>>,
+    gate: Option<Engine<Gate, Client, Memory>>,
     disk: Arc<Mutex<Contents>>,
     /// The transactional id, which is lost with the disk.
     instance: Option<u64>,
     frozen_until_ms: u64,
     is_stopping: bool,
-}
-
-struct Unwatched;
-
-impl Watcher for Unwatched {
-    fn committed(&self, _: &Tally, _: Duration, _: i64) {}
 }
 
 impl World {
@@ -143,8 +137,13 @@ impl World {
             retention: Duration::from_hours(24),
             keep_ignored: KeepIgnored::All,
             incidents: None,
+            learning: false,
+        };
+        let gate = Gate::new(settings, Arc::new(()), 1);
+        let settings = EngineSettings {
             standby: random.u8(..4) == 0,
             commit_interval: Duration::from_millis(100),
+            threads: 1,
         };
         let instance = *machine.instance.get_or_insert_with(|| random.u64(..));
         let mut client = Client::new(self.broker.clone(), self.layout.clone(), instance, random.fork());
@@ -152,7 +151,7 @@ impl World {
             client.failure_rate = [0, 3, 20][random.usize(..3)];
         }
         machine.gate =
-            Some(Gate::new(settings, client, Memory::on(machine.disk.clone()), Arc::new(Unwatched), 1));
+            Some(Engine::new(settings, gate, client, Memory::on(machine.disk.clone()), Arc::new(())));
         (machine.is_stopping, machine.frozen_until_ms) = (false, 0);
     }
 

@@ -2,14 +2,13 @@
 
 use super::Findings;
 use crate::cli::component::now_ms;
-use crate::cli::dry_run::advice::Advice;
-use crate::cli::dry_run::summary::{Cause, Summary};
-use crate::cli::dry_run::trial::{Seen, Source, Trial, Verdict};
 use crate::cli::request::counted;
 use crate::cli::{Failure, Outcome, Settings, progress};
 use crate::engine::{Layout, Offsets, Topic};
+use crate::gate::output_refuses;
 use crate::kafka::Cluster;
 use crate::rule::{OnInvalid, Reason};
+use crate::trial::{Advice, InvalidRecords, Row, Source, Summary, Trial};
 
 const CHECK: &str = "input";
 /// Shared evenly among the partitions.
@@ -24,13 +23,12 @@ pub fn check(
     findings: &mut Findings,
 ) -> Outcome {
     let mut first_ahead = None;
-    let sampled = decide(cluster, settings, layout, |verdict| {
-        if let (Source::Topic { partition, offset }, Err(_)) = (verdict.source, verdict.id)
-            && Some(&offset) >= decided.get(&Topic::Input.at(partition))
+    let sampled = decide(cluster, settings, layout, |row| {
+        if let (Source::Topic(origin), Err(_)) = (row.source, row.id)
+            && Some(&origin.offset) >= decided.get(&Topic::Input.at(origin.partition))
         {
-            first_ahead.get_or_insert(verdict.source);
+            first_ahead.get_or_insert(row.source);
         }
-        Ok(())
     });
     match sampled {
         Ok(summary) => report(&summary, first_ahead, findings),
@@ -44,23 +42,18 @@ fn decide(
     cluster: &Cluster,
     settings: &Settings,
     layout: &Layout,
-    mut judge: impl FnMut(&Verdict) -> Outcome,
+    mut judge: impl FnMut(&Row),
 ) -> Outcome<Summary> {
-    let mut stretches = cluster.whole(Topic::Input)?;
-    let share = (SAMPLE_OFFSETS / stretches.len().max(1) as i64).max(10);
-    stretches.iter_mut().for_each(|(_, held)| held.start = held.start.max(held.end - share));
-    let (mut trial, bar) = (Trial::new(settings)?, progress::over("Sampling", &stretches));
-    cluster.scan(&stretches, |place, offset, record| {
-        bar.inc(1);
-        let source = Source::Topic { partition: place.number, offset };
-        let seen = Seen { source, record: *record, partition: Some(place.number), shows_key: true };
-        if let Some(invalid) = layout.output_refuses(record, now_ms()).or_else(|| trial.add(&seen).err()) {
-            trial.add_invalid(source, invalid);
-        }
-        if trial.is_full() { trial.decide(&mut judge) } else { Ok(()) }
-    })?;
-    trial.decide(&mut judge)?;
-    Ok(trial.finish(Some(stretches.len() as u32)))
+    let mut ranges = cluster.whole(Topic::Input)?;
+    let share = (SAMPLE_OFFSETS / ranges.len().max(1) as i64).max(10);
+    ranges.iter_mut().for_each(|(_, held)| held.start = held.start.max(held.end - share));
+    let bar = progress::over("Sampling", &ranges);
+    let refuse = |record: &crate::event::Record| output_refuses(layout, record, now_ms());
+    Trial::new(settings.compiled_rule()?, &settings.state)?.on_topic(cluster, &ranges, refuse, |rows| {
+        bar.inc(rows.len() as u64);
+        rows.iter().for_each(&mut judge);
+        Ok(())
+    })
 }
 
 fn report(summary: &Summary, first_invalid_ahead: Option<Source>, findings: &mut Findings) {
@@ -79,7 +72,7 @@ fn report(summary: &Summary, first_invalid_ahead: Option<Source>, findings: &mut
         let counts = Vec::from_iter(reasons.map(|(reason, count)| format!("{count} {}", reason.name())));
         findings.ok(CHECK, format!("The last {sampled}, from empty state: {}", counts.join(", ")));
     }
-    for (code, Cause { records, first, message }) in &summary.invalid {
+    for (code, InvalidRecords { records, first, message }) in &summary.invalid {
         let way_on = "Fix the producer, the rule or the output topic; `dedup-gate dry-run` lists the records";
         findings.warning(CHECK, format!("{records} {code}, first at {first}: {message}. {way_on}"));
     }

@@ -142,7 +142,7 @@ impl Log for KafkaLog {
         self.broker_time.map(BrokerTime::now_ms)
     }
 
-    fn alarm(&mut self) -> Option<Fault> {
+    fn take_fault(&mut self) -> Option<Fault> {
         self.patrol.board().alarm.take()
     }
 
@@ -153,7 +153,7 @@ impl Log for KafkaLog {
         Ok(())
     }
 
-    fn change(&mut self) -> Option<Rebalance> {
+    fn pending_rebalance(&mut self) -> Option<Rebalance> {
         use rdkafka::error::RDKafkaErrorCode::{
             GroupAuthorizationFailed, InconsistentGroupProtocol, InvalidSessionTimeout,
         };
@@ -174,7 +174,7 @@ impl Log for KafkaLog {
         None
     }
 
-    fn accept(&mut self) -> Result<(), Fault> {
+    fn accept_rebalance(&mut self) -> Result<(), Fault> {
         self.finisher.note_rebalance();
         self.member()?.accept().map_err(|error| self.cluster.fault("follow a rebalance", error))
     }

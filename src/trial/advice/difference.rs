@@ -49,7 +49,7 @@ impl Hashed {
 
     /// A field that is all of the content is no candidate: without it, no update would proceed.
     pub fn only_difference(&self, old: &RawValue, new: &RawValue) -> Option<Difference> {
-        let mut found = Found::default();
+        let mut found = Differences::default();
         self.compare([Some(old), Some(new)], &Paths::default(), &mut found);
         let (pointer, values) = found.fields.pop_first()?;
         let is_alone = found.fields.is_empty() && !found.chosen_field_differs;
@@ -58,7 +58,7 @@ impl Hashed {
     }
 
     /// Stops once it has found two.
-    fn compare(&self, pair: Pair, paths: &Paths, found: &mut Found) {
+    fn compare(&self, pair: Pair, paths: &Paths, found: &mut Differences) {
         let is_hashed = self.content.iter().any(|content| content.seen_from(&paths.exact).is_some());
         let covers = |excluded: &Pointer| excluded.seen_from(&paths.exact).is_some_and(|rest| rest.is_root());
         if found.fields.len() > 1 || !is_hashed || self.excluded.iter().any(covers) {
@@ -81,7 +81,7 @@ impl Hashed {
 }
 
 #[derive(Default)]
-struct Found {
+struct Differences {
     /// The two values of each field that differs, by its pointer.
     fields: BTreeMap<String, [String; 2]>,
     /// What `rule.content` itself names cannot be excluded.

@@ -11,9 +11,11 @@ use std::fmt;
 
 use serde::Serialize;
 
-use super::trial::{Seen, Source};
-use crate::cli::output::printable;
-use crate::rule::{Facts, IdHash, Placement, Rule, RuleSettings};
+use super::row::Provenance;
+use crate::event::Record;
+use crate::gate::Judged;
+use crate::rule::id_text::printable;
+use crate::rule::{Facts, IdHash, Placement, Rule};
 
 #[derive(Debug, Serialize)]
 pub struct Advice {
@@ -33,14 +35,33 @@ impl fmt::Display for Advice {
 
 /// A record that the rule could read.
 pub struct Observed<'a> {
-    pub seen: &'a Seen<'a>,
+    pub provenance: Provenance,
+    pub record: Record<'a>,
     pub id: &'a [u8],
     pub id_hash: IdHash,
     pub facts: Facts,
+    pub is_same_time_conflict: bool,
+}
+
+impl<'a> Observed<'a> {
+    pub fn new(
+        provenance: Provenance,
+        record: Record<'a>,
+        &Judged { id, id_hash, facts, decision, .. }: &Judged<'a>,
+    ) -> Self {
+        Self {
+            provenance,
+            record,
+            id,
+            id_hash,
+            facts: *facts,
+            is_same_time_conflict: decision.same_time_conflict,
+        }
+    }
 }
 
 pub struct Advisor {
-    settings: RuleSettings,
+    rule: Rule,
     records: u64,
     absent: absent::Absent,
     repeats: repeats::Repeats,
@@ -49,9 +70,10 @@ pub struct Advisor {
 }
 
 impl Advisor {
-    pub fn new(settings: &RuleSettings, placement: Placement) -> Self {
+    pub fn new(rule: &Rule, placement: Placement) -> Self {
+        let settings = rule.settings();
         Self {
-            settings: settings.clone(),
+            rule: rule.clone(),
             records: 0,
             absent: absent::Absent::new(settings),
             repeats: repeats::Repeats::default(),
@@ -60,25 +82,27 @@ impl Advisor {
         }
     }
 
-    pub fn observe(&mut self, rule: &Rule, observed: &Observed) {
+    pub fn observe(&mut self, observed: &Observed) {
+        if observed.is_same_time_conflict {
+            self.versions.count_same_time(observed.provenance.source, observed.id);
+        }
+        // The advice keeps copies of what it compares.
+        if observed.record.size() > Record::LARGE_BYTES {
+            return;
+        }
         self.records += 1;
         self.absent.observe(observed);
         self.repeats.observe(observed);
-        self.versions.observe(rule, observed);
+        self.versions.observe(&self.rule, observed);
         self.keys.observe(observed);
-    }
-
-    /// Conflicts come from the real decisions, since even a single one is worth knowing of.
-    pub fn count_same_time(&mut self, source: Source, id: &[u8]) {
-        self.versions.count_same_time(source, id);
     }
 
     pub fn advice(&self, distinct_ids: u64, partitions: Option<u32>) -> Vec<Advice> {
         let advice = [
             self.repeats.advice(self.records, distinct_ids),
-            self.versions.noise_advice(&self.settings),
-            self.versions.same_time_advice(&self.settings),
-            self.keys.key_advice(&self.settings),
+            self.versions.noise_advice(self.rule.settings()),
+            self.versions.same_time_advice(self.rule.settings()),
+            self.keys.key_advice(self.rule.settings()),
             self.keys.partitioner_advice(partitions),
         ];
         self.absent.advice().chain(advice.into_iter().flatten()).collect()

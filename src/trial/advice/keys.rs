@@ -4,8 +4,8 @@ use indicatif::HumanCount;
 
 use super::sample::Sample;
 use super::{Advice, Observed};
-use crate::cli::dry_run::trial::Source;
 use crate::rule::{Placement, RuleSettings, Tombstones, id_text};
+use crate::trial::Source;
 
 const PARTITIONERS: [(Placement, &str); 3] =
     [(Placement::Murmur2, "Java"), (Placement::Crc32, "librdkafka"), (Placement::Fnv1a, "Sarama")];
@@ -38,23 +38,23 @@ impl Keys {
     }
 
     #[inline]
-    pub fn observe(&mut self, &Observed { seen, id, id_hash, .. }: &Observed) {
-        if !seen.shows_key {
+    pub fn observe(&mut self, &Observed { provenance, record, id, id_hash, .. }: &Observed) {
+        if provenance.is_value_only {
             return;
         }
-        let (source, keyed_by_id) = (seen.source, seen.record.key == Some(id));
+        let (source, keyed_by_id) = (provenance.source, record.key == Some(id));
         self.records += 1;
         if !keyed_by_id {
             self.other_keys += 1;
             self.other_key_example.get_or_insert_with(|| {
-                let key = seen
-                    .record
-                    .key
-                    .map_or("no key".into(), |key| format!("the key {}", id_text::excerpt(key)));
+                let key =
+                    record.key.map_or("no key".into(), |key| format!("the key {}", id_text::excerpt(key)));
                 format!("{source} has the id {} and {key}", id_text::excerpt(id))
             });
         }
-        let Some(partition) = seen.partition.filter(|_| self.arrivals.follows(&id_hash.0)) else { return };
+        let Some(partition) = provenance.partition.filter(|_| self.arrivals.follows(&id_hash.0)) else {
+            return;
+        };
         match self.arrivals.get(&id_hash.0) {
             None => self.arrivals.insert(
                 id_hash.0,

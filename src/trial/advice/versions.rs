@@ -8,9 +8,9 @@ use serde_json::value::RawValue;
 use super::difference::{Difference, Hashed};
 use super::sample::Sample;
 use super::{Advice, Observed, list};
-use crate::cli::dry_run::trial::Source;
 use crate::event::{attribute, excerpt};
 use crate::rule::{Action, Reason, Rule, RuleSettings, SameTime, Stored, id_text};
+use crate::trial::Source;
 
 /// Comparing is slow beside deciding, and this much of it is evidence enough.
 const MAX_COMPARISONS: u64 = 5000;
@@ -61,17 +61,17 @@ impl Versions {
         }
     }
 
-    fn follow(&mut self, rule: &Rule, Observed { seen, id, id_hash, facts }: &Observed) {
+    fn follow(&mut self, rule: &Rule, Observed { provenance, record, id, id_hash, facts, .. }: &Observed) {
         let old = self.ids.get(&id_hash.0);
         let decision = rule.decide(facts, old.map(|old| old.stored));
         if decision.reason.action() != Action::Proceed && !decision.same_time_conflict {
             return;
         }
         let new = Version {
-            source: seen.source,
+            source: provenance.source,
             stored: Stored::new(facts.hash.as_ref(), decision.time_ns, i64::MAX),
-            kind: attribute(&seen.record, "type"),
-            payload: self.hashed.payload(&seen.record),
+            kind: attribute(record, "type"),
+            payload: self.hashed.payload(record),
         };
         if let Some(old) = old {
             self.comparisons += 1;

@@ -1,8 +1,8 @@
 //! Content selectors that never find anything. A misspelt one makes real updates `SameData`.
 
 use super::{Advice, Observed};
-use crate::cli::dry_run::trial::Source;
 use crate::rule::{Rule, RuleSettings, Scratch};
+use crate::trial::Source;
 
 /// After this many records, only one in so many is tried.
 const TRIED_IN_FULL: u64 = 1000;
@@ -37,10 +37,10 @@ impl Absent {
         if self.suspects.is_empty() || observed.facts.hash.is_none() {
             return;
         }
-        self.first.get_or_insert(observed.seen.source);
+        self.first.get_or_insert(observed.provenance.source);
         self.records += 1;
         if self.records < TRIED_IN_FULL || self.records.is_multiple_of(TRIED_IN_FULL) {
-            let record = &observed.seen.record;
+            let record = &observed.record;
             self.suspects
                 .retain(|(_, rule)| rule.read(record, 0, &mut self.scratch, &mut Vec::new()).is_err());
         }

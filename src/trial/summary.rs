@@ -7,8 +7,8 @@ use bytesize::ByteSize;
 use indicatif::HumanCount;
 
 use super::advice::Advice;
-use super::trial::{Source, Verdict};
-use crate::cli::output::printable;
+use super::{Row, Source};
+use crate::rule::id_text::printable;
 use crate::rule::{OnInvalid, Reason};
 use crate::store::DISK_BYTES_PER_ID;
 
@@ -18,12 +18,12 @@ pub struct Summary {
     pub reasons: [u64; Reason::ALL.len()],
     pub distinct_ids: u64,
     /// By the code of the cause.
-    pub invalid: BTreeMap<&'static str, Cause>,
+    pub invalid: BTreeMap<&'static str, InvalidRecords>,
     pub first_invalid: Option<Source>,
     pub advice: Vec<Advice>,
 }
 
-pub struct Cause {
+pub struct InvalidRecords {
     pub records: u64,
     pub first: Source,
     pub message: String,
@@ -35,12 +35,12 @@ impl Summary {
         Self { on_invalid, reasons, distinct_ids: 0, invalid, first_invalid: None, advice }
     }
 
-    pub fn count(&mut self, verdict: &Verdict) {
-        self.reasons[verdict.reason as usize] += 1;
-        if let Err(invalid) = verdict.id {
-            let first = || Cause { records: 0, first: verdict.source, message: invalid.message.clone() };
+    pub fn count(&mut self, row: &Row) {
+        self.reasons[row.reason as usize] += 1;
+        if let Err(invalid) = row.id {
+            let first = || InvalidRecords { records: 0, first: row.source, message: invalid.message.clone() };
             self.invalid.entry(invalid.code).or_insert_with(first).records += 1;
-            self.first_invalid.get_or_insert(verdict.source);
+            self.first_invalid.get_or_insert(row.source);
         }
     }
 
@@ -74,7 +74,7 @@ impl Summary {
 impl fmt::Display for Summary {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         self.write_counts(out)?;
-        for (code, Cause { records, first, message }) in &self.invalid {
+        for (code, InvalidRecords { records, first, message }) in &self.invalid {
             writeln!(
                 out,
                 "\nInvalid: {} {code}, first at {first}\n  {}",

@@ -4,11 +4,11 @@ use serde_json::{Map, Value};
 
 use super::sample::Sample;
 use super::{Advice, Observed, list};
-use crate::cli::dry_run::trial::Source;
 use crate::event::json::Pointer;
 use crate::event::{self, Record, attribute};
 use crate::rule::IdHash;
 use crate::rule::id_text;
+use crate::trial::Source;
 
 /// The first record that had some content.
 struct First {
@@ -40,7 +40,7 @@ impl Repeats {
     }
 
     fn follow(&mut self, content: &[u8; 16], observed: &Observed) {
-        let (record, source) = (&observed.seen.record, observed.seen.source);
+        let (record, source) = (&observed.record, observed.provenance.source);
         self.sampled += 1;
         let Some(first) = self.contents.get(content) else {
             let first = First {

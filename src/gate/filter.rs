@@ -1,0 +1,139 @@
+//! The gate as the engine sees it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tracing::warn;
+
+use super::decide::{Buffers, Deciding, Verdict};
+use super::prepare::{Part, Preparer};
+use super::reroute::{self, Request};
+use super::{GateSettings, Span, Tally, Watcher};
+use crate::engine::{
+    Chunk, Decider, Fault, Halt, Partition, Progress, RateLimit, Shards, Topic, Transaction,
+};
+use crate::rule::{Invalid, OnInvalid, Reason};
+use crate::store::State;
+
+/// Roughly the memory that an event's trace takes until its batch commits.
+const SPAN_BYTES: usize = 1024;
+const LOG_DEAD_LETTERS_EVERY: Duration = Duration::from_secs(10);
+
+pub struct Gate {
+    pub(super) settings: GateSettings,
+    watcher: Arc<dyn Watcher>,
+    /// One for each thread.
+    parts: Vec<Part>,
+    buffers: Buffers,
+    dead_letter_log: RateLimit,
+    unlogged_dead_letters: u64,
+}
+
+/// What the gate reports once a batch has committed.
+#[derive(Default)]
+pub struct Effects {
+    pub(super) tally: Tally,
+    spans: Vec<Box<dyn Span>>,
+}
+
+impl Gate {
+    /// With more than one thread, records are parsed on rayon's global pool.
+    pub fn new(settings: GateSettings, watcher: Arc<dyn Watcher>, threads: usize) -> Self {
+        Self {
+            watcher,
+            parts: std::iter::repeat_with(Part::default).take(threads.max(1)).collect(),
+            buffers: Buffers::new(&settings.input_topic),
+            dead_letter_log: RateLimit::default(),
+            unlogged_dead_letters: 0,
+            settings,
+        }
+    }
+
+    /// Like [`Decider::decide`], and shows each verdict to `observe`.
+    pub fn decide_each(
+        &mut self,
+        chunk: &Chunk,
+        shards: Shards<impl State>,
+        transaction: &mut Transaction<Effects>,
+        mut observe: impl FnMut(&Verdict, &mut Transaction<Effects>),
+    ) -> Result<Progress, Fault> {
+        let Self { settings, parts, buffers, .. } = self;
+        let parts = Preparer { settings, shards, now_ms: transaction.now_ms }.prepare(chunk, parts)?;
+        let stops_at_invalid = settings.rule.settings().on_invalid == OnInvalid::Stop && !settings.learning;
+        let mut deciding = Deciding { settings, buffers, transaction };
+        let mut progress = Progress { decided: 0, halt: None };
+        for (fetched, prepared) in chunk.fetched.iter().zip(parts.iter().flat_map(Part::prepared)) {
+            let request = Request::of(fetched, chunk.record(fetched))?;
+            deciding.transaction.begin_record(fetched);
+            let outcome = deciding.act(&request, prepared);
+            if let Err(invalid) = &outcome {
+                // A record in the reroute topic has no other copy for an operator to deal with.
+                if stops_at_invalid && fetched.partition.topic == Topic::Input {
+                    progress.halt = Some(stop_at(&request, invalid, settings));
+                    break;
+                }
+                deciding.dead_letter(&request, invalid);
+            }
+            if let Some(outcome) = outcome.as_ref().map(Option::as_ref).transpose() {
+                let verdict = Verdict { request: &request, outcome };
+                deciding.transaction.effects().tally.events[verdict.reason() as usize] += 1;
+                observe(&verdict, deciding.transaction);
+            }
+            progress.decided += 1;
+        }
+        reroute::write_receipts(chunk, progress.decided, transaction);
+        Ok(progress)
+    }
+
+    fn log_dead_letters(&mut self, tally: &Tally, now_ms: i64) {
+        self.unlogged_dead_letters += tally.events[Reason::Invalid as usize];
+        if let Some((origin, invalid)) = tally.dead_letters.first()
+            && self
+                .dead_letter_log
+                .allows(LOG_DEAD_LETTERS_EVERY, Duration::from_millis(now_ms.unsigned_abs()))
+        {
+            let others = std::mem::take(&mut self.unlogged_dead_letters) - 1;
+            warn!(code = invalid.code, others, "Record {origin} is a dead letter: {}", invalid.message);
+        }
+    }
+}
+
+impl Decider for Gate {
+    type Effects = Effects;
+
+    fn inputs(&self, assigned: impl Iterator<Item = u32>) -> Vec<Partition> {
+        assigned.map(|number| Topic::Input.at(number)).collect()
+    }
+
+    fn decide(
+        &mut self,
+        chunk: &Chunk,
+        shards: Shards<impl State>,
+        transaction: &mut Transaction<Effects>,
+    ) -> Result<Progress, Fault> {
+        let tracer = self.watcher.traces().then(|| self.watcher.clone());
+        self.decide_each(chunk, shards, transaction, |verdict, transaction| {
+            let Request { record, origin, .. } = verdict.request;
+            if let Some(span) =
+                tracer.as_ref().and_then(|tracer| tracer.span(record, *origin, verdict.reason()))
+            {
+                transaction.effects().spans.push(span);
+                transaction.add_effects_bytes(SPAN_BYTES);
+            }
+        })
+    }
+
+    fn committed(&mut self, Effects { tally, spans }: Effects, took: Duration, now_ms: i64) {
+        self.watcher.committed(&tally, took, now_ms);
+        spans.into_iter().for_each(Span::committed);
+        self.log_dead_letters(&tally, now_ms);
+    }
+}
+
+fn stop_at(request: &Request, invalid: &Invalid, settings: &GateSettings) -> Halt {
+    Halt::Stop(Fault::Fatal(format!(
+        "record {} of {} is invalid: {}. All before it is committed. \
+         Fix the rule, or set rule.on_invalid to dead-letter",
+        request.origin, settings.input_topic, invalid.message
+    )))
+}

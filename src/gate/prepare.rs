@@ -1,0 +1,127 @@
+//! The part of deciding that needs no order: parsing each record, hashing it and fetching its id's
+//! committed state. It is most of the work, so it is spread over threads.
+
+use std::ops::Range;
+
+use rayon::prelude::*;
+
+use super::GateSettings;
+use super::reroute::{Kind, Request};
+use crate::engine::{Chunk, Fault, Fetched, Shards};
+use crate::rule::{Facts, IdHash, Invalid, Scratch, Stored};
+use crate::store::{Key, State};
+
+/// Less than this is not worth waking another thread for.
+const MIN_BYTES_PER_THREAD: usize = 32 << 10;
+
+/// A record that is ready to be decided.
+pub enum Prepared<'a> {
+    Local(LocalEvent<'a>),
+    /// An event whose shard another instance owns.
+    Elsewhere {
+        home: u32,
+    },
+    Invalid(&'a Invalid),
+    Forget(Key),
+}
+
+/// An event whose shard this instance owns.
+pub struct LocalEvent<'a> {
+    pub id: &'a [u8],
+    pub key: Key,
+    pub facts: &'a Facts,
+    pub committed: Option<Stored>,
+}
+
+/// [`Prepared`], with indexes into its [`Part`] in place of references.
+enum Slot {
+    Local { id: Range<usize>, facts: Facts, lookup: usize },
+    Elsewhere { home: u32 },
+    Invalid(Box<Invalid>),
+    Forget(Key),
+}
+
+/// One thread's share of a chunk.
+#[derive(Default)]
+pub struct Part {
+    slots: Vec<Slot>,
+    ids: Vec<u8>,
+    keys: Vec<Key>,
+    /// One for each of `keys`.
+    committed: Vec<Option<Stored>>,
+    scratch: Scratch,
+}
+
+impl Part {
+    #[inline]
+    pub fn prepared(&self) -> impl Iterator<Item = Prepared<'_>> {
+        self.slots.iter().map(|slot| match slot {
+            Slot::Local { id, facts, lookup } => Prepared::Local(LocalEvent {
+                id: &self.ids[id.clone()],
+                key: self.keys[*lookup],
+                facts,
+                committed: self.committed[*lookup],
+            }),
+            Slot::Elsewhere { home } => Prepared::Elsewhere { home: *home },
+            Slot::Invalid(invalid) => Prepared::Invalid(invalid),
+            Slot::Forget(key) => Prepared::Forget(*key),
+        })
+    }
+}
+
+pub struct Preparer<'a, S> {
+    pub settings: &'a GateSettings,
+    pub shards: Shards<'a, S>,
+    pub now_ms: i64,
+}
+
+impl<S: State> Preparer<'_, S> {
+    /// Returns the parts that it filled. Together, and in order, they hold the chunk's records.
+    pub fn prepare<'a>(&self, chunk: &Chunk, parts: &'a mut [Part]) -> Result<&'a [Part], Fault> {
+        let threads = (chunk.bytes() / MIN_BYTES_PER_THREAD).clamp(1, parts.len());
+        let share = chunk.fetched.len().div_ceil(threads).max(1);
+        let parts = &mut parts[..chunk.fetched.len().div_ceil(share)];
+        match parts {
+            [] => {}
+            [only] => self.fill(only, chunk, &chunk.fetched)?,
+            _ => parts
+                .par_iter_mut()
+                .zip(chunk.fetched.par_chunks(share))
+                .try_for_each(|(part, fetched)| self.fill(part, chunk, fetched))?,
+        }
+        Ok(parts)
+    }
+
+    fn fill(&self, part: &mut Part, chunk: &Chunk, share: &[Fetched]) -> Result<(), Fault> {
+        part.slots.clear();
+        part.ids.clear();
+        part.keys.clear();
+        part.committed.clear();
+        for fetched in share {
+            let slot = self.read(part, fetched, &Request::of(fetched, chunk.record(fetched))?);
+            part.slots.push(slot);
+        }
+        Ok(self.shards.state.get_many(&part.keys, &mut part.committed)?)
+    }
+
+    #[inline]
+    fn read(&self, part: &mut Part, fetched: &Fetched, request: &Request) -> Slot {
+        if request.kind == Kind::Forget {
+            let id = IdHash::of(request.record.key.unwrap_or_default());
+            return Slot::Forget(Key::new(fetched.partition.number, id));
+        }
+        let start = part.ids.len();
+        let facts =
+            match self.settings.rule.read(&request.record, self.now_ms, &mut part.scratch, &mut part.ids) {
+                Ok(facts) => facts,
+                Err(invalid) => return Slot::Invalid(Box::new(invalid)),
+            };
+        let (id, shards) = (&part.ids[start..], self.shards.ownership.layout().shards);
+        let home = self.settings.placement.home(id, shards).unwrap_or(request.origin.partition % shards);
+        if !self.shards.ownership.owns(home) {
+            return Slot::Elsewhere { home };
+        }
+        part.keys.push(Key::new(home, IdHash::of(id)));
+        Slot::Local { id: start..part.ids.len(), facts, lookup: part.keys.len() - 1 }
+    }
+}

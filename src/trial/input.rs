@@ -1,0 +1,66 @@
+//! Feeds a dry run from a file or from the input topic. `report` gets the rows, a chunk at a time.
+
+use std::io::Read;
+use std::ops::Range;
+
+use anyhow::Context;
+
+use super::entries::Entries;
+use super::row::Provenance;
+use super::{Row, Source, Summary, Trial, entry};
+use crate::engine::{Fault, Partition};
+use crate::event::{Invalid, Record};
+use crate::gate::Origin;
+use crate::kafka::Cluster;
+
+impl Trial {
+    /// `name` is for the message when the file cannot be read.
+    pub fn on_file<E: From<Fault> + From<anyhow::Error>>(
+        mut self,
+        file: impl Read,
+        name: &str,
+        mut report: impl FnMut(&[Row]) -> Result<(), E>,
+    ) -> Result<Summary, E> {
+        let mut entries = Entries::new(file);
+        while let Some((line, text)) = entries.next_entry().with_context(|| format!("Cannot read {name}"))? {
+            self.add_entry(line, text);
+            if self.is_full() || entries.is_dry() {
+                report(&self.decide()?)?;
+            }
+        }
+        report(&self.decide()?)?;
+        Ok(self.finish(None))
+    }
+
+    fn add_entry(&mut self, line: u64, text: &[u8]) {
+        let provenance = Provenance { source: Source::Line(line), partition: None, is_value_only: false };
+        match entry::describe(text, line) {
+            Ok(Some(described)) => {
+                self.add(Provenance { partition: described.partition, ..provenance }, Ok(described.record()))
+            }
+            Ok(None) => {
+                let record = Record { value: Some(text), timestamp_ms: -1, ..Record::default() };
+                self.add(Provenance { is_value_only: true, ..provenance }, Ok(record))
+            }
+            Err(invalid) => self.add(provenance, Err(invalid)),
+        }
+    }
+
+    /// `ranges` has one entry for each of the topic's partitions. `refuse` may declare a record invalid.
+    pub fn on_topic<E: From<Fault>>(
+        mut self,
+        cluster: &Cluster,
+        ranges: &[(Partition, Range<i64>)],
+        refuse: impl Fn(&Record) -> Option<Invalid>,
+        mut report: impl FnMut(&[Row]) -> Result<(), E>,
+    ) -> Result<Summary, E> {
+        cluster.scan(ranges, |partition, offset, record| {
+            let source = Source::Topic(Origin { partition: partition.number, offset });
+            let provenance = Provenance { source, partition: Some(partition.number), is_value_only: false };
+            self.add(provenance, refuse(record).map_or(Ok(*record), Err));
+            if self.is_full() { report(&self.decide()?) } else { Ok(()) }
+        })?;
+        report(&self.decide()?)?;
+        Ok(self.finish(Some(ranges.len() as u32)))
+    }
+}
