@@ -8,9 +8,8 @@ use anyhow::anyhow;
 use tracing::warn;
 
 use super::{Failure, Outcome, Settings};
-use crate::component::binding::{self, Wanted};
-use crate::component::meta::Meta;
-use crate::engine::{Engine, Fault, Layout, Listener, Pace, Topic};
+use crate::component::binding::{BindingSpec, InstanceBinding, Meta};
+use crate::engine::{Engine, Fault, Listener, Pace, Topic};
 use crate::gate::{Gate, GateSettings, Watcher};
 use crate::kafka::{Cluster, Instance, KafkaLog, Lag, Names};
 use crate::settings::Start;
@@ -18,7 +17,7 @@ use crate::store::{StateDir, Store};
 
 pub type KafkaGate = Engine<Gate, KafkaLog, Store>;
 
-/// For commands that need the whole of the settings.
+/// For commands that need complete settings.
 pub fn connect(settings: &Settings) -> Outcome<Cluster> {
     settings.require_complete()?;
     let names = Names::new(settings.component()?)
@@ -28,43 +27,35 @@ pub fn connect(settings: &Settings) -> Outcome<Cluster> {
     Ok(Cluster::connect(settings.connection()?, names)?)
 }
 
-/// A component that has started. Its binding supplies the topics and the rule.
-pub struct Component {
-    pub cluster: Cluster,
-    pub meta: Meta,
+/// Connects by the component's name alone, and reads its binding if it has one.
+pub fn read_binding(settings: &Settings) -> Outcome<(Cluster, Option<Meta>)> {
+    let names = Names::new(settings.component()?);
+    let cluster = Cluster::connect(settings.connection()?, names)?;
+    let meta = Meta::read(&cluster)?;
+    Ok((cluster, meta))
 }
 
-impl Component {
-    pub fn find(settings: &Settings) -> Outcome<Self> {
-        let name = settings.component()?;
-        let mut cluster = Cluster::connect(settings.connection()?, Names::new(name))?;
-        let Some(meta) = Meta::read(&cluster)? else {
-            return Err(anyhow!(
-                "the component {name} has never started on these brokers. Check --component and --brokers"
-            )
-            .into());
-        };
-        for (given, bound) in [(&settings.input.topic, &meta.input), (&settings.output.topic, &meta.output)] {
-            if let Some(given) = given.as_ref().filter(|given| *given != bound) {
-                return Err(Failure::usage(format!(
-                    "the component {name} uses the topic {bound}, not {given}. Check --component"
-                )));
-            }
+/// Connects to a component that has started. Its binding supplies the topics and the rule.
+pub fn find(settings: &Settings) -> Outcome<(Cluster, Meta)> {
+    let name = settings.component()?;
+    let (mut cluster, meta) = read_binding(settings)?;
+    let meta = meta.ok_or_else(|| {
+        anyhow!("the component {name} has never started on these brokers. Check --component and --brokers")
+    })?;
+    for (given, bound) in [(&settings.input.topic, &meta.input), (&settings.output.topic, &meta.output)] {
+        if let Some(given) = given.as_ref().filter(|given| *given != bound) {
+            return Err(Failure::usage(format!(
+                "the component {name} uses the topic {bound}, not {given}. Check --component"
+            )));
         }
-        cluster.names =
-            cluster.names.with(Topic::Input, Some(&meta.input)).with(Topic::Output, Some(&meta.output));
-        Ok(Self { cluster, meta })
     }
-
-    /// For commands that write.
-    pub fn layout(&self) -> Outcome<Layout> {
-        binding::check_identity(&self.cluster, &self.meta)?;
-        Ok(binding::layout(&self.cluster, &self.meta)?)
-    }
+    cluster.names =
+        cluster.names.with(Topic::Input, Some(&meta.input)).with(Topic::Output, Some(&meta.output));
+    Ok((cluster, meta))
 }
 
-pub fn wanted(settings: &Settings) -> Wanted {
-    Wanted {
+pub fn binding_spec(settings: &Settings) -> BindingSpec {
+    BindingSpec {
         placement: settings.state.placement,
         rule: settings.rule.clone(),
         retention: settings.state.retention,
@@ -73,7 +64,7 @@ pub fn wanted(settings: &Settings) -> Wanted {
     }
 }
 
-/// This machine's clock, for what is only reported. Decisions go by the brokers' time.
+/// This machine's clock, for reports only. Decisions go by the brokers' time.
 pub fn now_ms() -> i64 {
     chrono::Utc::now().timestamp_millis()
 }
@@ -84,16 +75,16 @@ pub fn lock_state_dir(settings: &Settings) -> Outcome<StateDir> {
 
 pub fn new_gate(
     settings: &Settings,
-    (cluster, wanted): (Cluster, Wanted),
+    (cluster, spec): (Cluster, BindingSpec),
     dir: &StateDir,
     (watcher, listener): (Arc<dyn Watcher>, Arc<dyn Listener>),
     on_lag: impl Fn(&[Lag]) + Send + 'static,
 ) -> Outcome<KafkaGate> {
-    let learning = wanted.adopting.is_some();
+    let learning = spec.adopting.is_some();
     let name = if learning { Instance::ADOPTER.into() } else { dir.instance().to_string() };
     let log = KafkaLog::new(
         cluster.clone(),
-        Arc::new(crate::component::bound::Bound::new(cluster, wanted)),
+        Arc::new(InstanceBinding::new(cluster, spec)),
         Instance::new(name, now_ms()),
         on_lag,
     )?;

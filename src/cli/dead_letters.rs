@@ -2,22 +2,19 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::Context;
 use serde_json::json;
-use tracing::warn;
 
-use super::component::Component;
-use super::output::printable;
-use super::request::{Sent, counted, layout_for_requests};
-use super::{Outcome, Output, Settings, progress};
-use crate::component::dead_letters::{DeadLetters, Replayed};
-use crate::component::identity::Found;
-use crate::engine::{Fault, Topic};
+use super::output::{counted, printable, request_report};
+use super::{Outcome, Output, Settings, component, progress};
+use crate::component::binding::Meta;
+use crate::component::commands::dead_letters::{self, ReplayResult};
+use crate::component::commands::requests::RequestStatus;
 use crate::event::millis_text;
-use crate::gate::kept::{self, Kept};
+use crate::gate::kept;
+use crate::kafka::Cluster;
 use crate::rule::id_text;
 
-const EXAMPLES_PER_CAUSE: usize = 3;
+const EXAMPLES_PER_CODE: usize = 3;
 
 const EXAMPLE: &str = "\
 Examples:
@@ -28,105 +25,84 @@ Examples:
 #[command(after_help = EXAMPLE)]
 pub struct Args {
     #[command(subcommand)]
-    pub action: Action,
-}
-
-pub fn run(args: Args, settings: &Settings, output: &mut Output) -> Outcome {
-    let component = Component::find(settings)?;
-    match args.action {
-        Action::List => list(&component, output),
-        Action::Replay => replay(component, output),
-    }
-}
-
-#[derive(Default)]
-struct Cause {
-    count: u64,
-    committed_ms: Option<(i64, i64)>,
-    examples: Vec<String>,
-}
-
-fn list(Component { cluster, meta }: &Component, output: &mut Output) -> Outcome {
-    let bar = progress::over("Reading", &cluster.whole(Topic::DeadLetter)?);
-    let mut causes = BTreeMap::<String, Cause>::new();
-    let id = Found::among(cluster, vec![Topic::DeadLetter])?.dead_letters_id(meta);
-    DeadLetters::new(cluster, id).scan(|record| {
-        bar.inc(1);
-        let Some(letter) = Kept::read(record) else { return Ok(()) };
-        let (code, error, at_ms) = (letter.text(kept::CODE), letter.text(kept::ERROR), record.timestamp_ms);
-        if output.is_json() {
-            return output.object(&json!({
-                "code": code,
-                "error": error,
-                "partition": letter.origin.partition,
-                "offset": letter.origin.offset,
-                "key": record.key.map(id_text::for_json),
-                "commit_time": millis_text(at_ms),
-            }));
-        }
-        let cause = causes.entry(code).or_default();
-        cause.count += 1;
-        let (first, last) = cause.committed_ms.unwrap_or((at_ms, at_ms));
-        cause.committed_ms = Some((first.min(at_ms), last.max(at_ms)));
-        if cause.examples.len() < EXAMPLES_PER_CAUSE {
-            cause.examples.push(format!("  {}  {}", letter.origin, printable(&error)));
-        }
-        Ok(())
-    })?;
-    drop(bar);
-    if output.is_json() {
-        return Ok(());
-    }
-    for (code, Cause { count, committed_ms, examples }) in &causes {
-        let (first, last) = committed_ms.unwrap_or_default();
-        let (first, last) = (millis_text(first), millis_text(last));
-        output.line(format_args!(
-            "{}: {count}, from {first} to {last}\n{}",
-            printable(code),
-            examples.join("\n")
-        ))?;
-    }
-    match causes.values().map(|cause| cause.count).sum() {
-        0 => output.line("No dead letters."),
-        total => output.line(format_args!("{} in all. --json lists each.", counted(total, "dead letter"))),
-    }
-}
-
-fn replay(mut component: Component, output: &mut Output) -> Outcome {
-    const STOPPED: &str = "the replay stopped, perhaps because another took over. \
-                           Nothing is lost or sent twice: run it again to finish";
-    let layout = layout_for_requests(&mut component)?;
-    let Component { cluster, meta } = &component;
-    let letters = DeadLetters::new(cluster, meta.dead_letters_id.clone().unwrap_or_default());
-    let bar = progress::over("Replaying", &cluster.whole(Topic::DeadLetter)?);
-    let Replayed { moved, stayed } = letters.replay(meta, &layout, || bar.inc(1)).context(STOPPED)?;
-    drop(bar);
-    if stayed > 0 {
-        warn!("{} stayed: too large to replay, or not written by the gate", counted(stayed, "dead letter"));
-    }
-    // Also with none moved: an interrupted replay's may still wait.
-    let answer = Sent { count: moved, noun: "dead letter", done: "replayed" }.await_gate(&component)?;
-    let mut remaining = 0;
-    letters.scan(|_| {
-        remaining += 1;
-        Ok::<_, Fault>(())
-    })?;
-    let mut object = answer.json();
-    object["remaining"] = remaining.into();
-    let mut text =
-        if moved == 0 && answer.acted { "No dead letters to replay.".into() } else { answer.to_string() };
-    if remaining > 0 {
-        text += &format!(" {remaining} failed again, stayed or are new: see `dedup-gate dead-letters list`.");
-    }
-    output.report(&object, text)
+    command: DeadLettersCommand,
 }
 
 #[derive(clap::Subcommand)]
-pub enum Action {
+enum DeadLettersCommand {
     /// Show the dead letters not yet replayed, grouped by cause
     #[command(after_help = EXAMPLE)]
     List,
     /// Send the dead letters through the gate again, each once
     #[command(after_help = EXAMPLE)]
     Replay,
+}
+
+pub fn run(args: Args, settings: &Settings, output: &mut Output) -> Outcome {
+    let (cluster, meta) = component::find(settings)?;
+    match args.command {
+        DeadLettersCommand::List if output.is_json() => list_each(&cluster, &meta, output),
+        DeadLettersCommand::List => list_by_code(&cluster, &meta, output),
+        DeadLettersCommand::Replay => replay(&cluster, meta, output),
+    }
+}
+
+fn list_each(cluster: &Cluster, meta: &Meta, output: &mut Output) -> Outcome {
+    dead_letters::list(cluster, meta, &progress::steps(), |letter, record| {
+        output.object(&json!({
+            "code": letter.text(kept::CODE),
+            "error": letter.text(kept::ERROR),
+            "partition": letter.origin.partition,
+            "offset": letter.origin.offset,
+            "key": record.key.map(id_text::for_json),
+            "commit_time": millis_text(record.timestamp_ms),
+        }))
+    })
+}
+
+struct CodeSummary {
+    count: u64,
+    first_ms: i64,
+    last_ms: i64,
+    examples: Vec<String>,
+}
+
+fn list_by_code(cluster: &Cluster, meta: &Meta, output: &mut Output) -> Outcome {
+    let mut summaries = BTreeMap::new();
+    dead_letters::list(cluster, meta, &progress::steps(), |letter, record| -> Outcome {
+        let empty = CodeSummary { count: 0, first_ms: i64::MAX, last_ms: i64::MIN, examples: Vec::new() };
+        let summary = summaries.entry(letter.text(kept::CODE)).or_insert(empty);
+        summary.count += 1;
+        summary.first_ms = summary.first_ms.min(record.timestamp_ms);
+        summary.last_ms = summary.last_ms.max(record.timestamp_ms);
+        if summary.examples.len() < EXAMPLES_PER_CODE {
+            summary.examples.push(format!("  {}  {}", letter.origin, printable(&letter.text(kept::ERROR))));
+        }
+        Ok(())
+    })?;
+    for (code, CodeSummary { count, first_ms, last_ms, examples }) in &summaries {
+        let (first, last) = (millis_text(*first_ms), millis_text(*last_ms));
+        output.line(format_args!("{}: {count}, from {first} to {last}", printable(code)))?;
+        output.line(examples.join("\n"))?;
+    }
+    match summaries.values().map(|summary| summary.count).sum() {
+        0 => output.line("No dead letters."),
+        total => output.line(format_args!("{} in all. --json lists each.", counted(total, "dead letter"))),
+    }
+}
+
+fn replay(cluster: &Cluster, meta: Meta, output: &mut Output) -> Outcome {
+    let ReplayResult { replayed, remaining, status } =
+        dead_letters::replay(cluster, meta, &progress::steps())?;
+    let (mut object, mut text) = request_report(status, replayed, "dead letter", "replayed");
+    object["remaining"] = remaining.into();
+    if replayed == 0 && status == RequestStatus::Done {
+        text = "No dead letters to replay.".into();
+    }
+    if remaining > 0 {
+        text += &format!(
+            " {remaining} failed again, could not be replayed or are new: see `dedup-gate dead-letters list`."
+        );
+    }
+    output.report(&object, text)
 }

@@ -11,6 +11,7 @@ use indicatif::ProgressBar;
 use serde::Serialize;
 
 use super::{Failure, Outcome, Output, Settings, progress};
+use crate::component::ClusterApi;
 use crate::engine::Topic;
 use crate::kafka::{Cluster, Names};
 use crate::rule::id_text::{self, printable};
@@ -71,7 +72,7 @@ fn on_topic(trial: Trial, settings: &Settings, table: &mut Table) -> Outcome<Sum
     let component = settings.component.as_deref().unwrap_or("dry-run");
     let names = Names::new(component).with(Topic::Input, Some(settings.input_topic()?));
     let cluster = Cluster::connect(settings.connection()?, names)?;
-    let ranges = cluster.whole(Topic::Input)?;
+    let ranges = cluster.topic_ranges(Topic::Input)?;
     let bar = progress::over("Deciding", &ranges);
     let print = |rows: &[Row]| {
         bar.inc(rows.len() as u64);

@@ -13,7 +13,7 @@ pub enum Failure {
     Usage(String),
     /// `inspect` found no record, and has said so.
     NoRecord,
-    /// The reader of standard output has seen enough, as `head` does.
+    /// The reader of standard output has closed it, as `head` does.
     ClosedPipe,
 }
 

@@ -1,4 +1,4 @@
-//! Settings, and one file for each command.
+//! Each command's flags, and what it prints.
 
 mod adopt;
 mod completion;
@@ -12,7 +12,6 @@ mod inspect;
 mod logging;
 pub mod output;
 pub mod progress;
-mod request;
 mod resend;
 mod reset;
 mod run;
@@ -47,7 +46,7 @@ enum Command {
     DryRun(WithFlags<dry_run::Args>),
     /// Check the settings, the connection, the topics and a sample of the input
     Validate(WithFlags<validate::Args>),
-    /// Say whether and when an id was forwarded, and list its kept ignores
+    /// Say whether and when an id was forwarded, and list its ignored events
     Inspect(WithFlags<inspect::Args>),
     /// Make the next event of these ids proceed
     Forget(WithFlags<forget::Args>),
@@ -57,7 +56,7 @@ enum Command {
     DeadLetters(WithFlags<dead_letters::Args>),
     /// Put the gate in front of a live consumer
     Adopt(WithFlags<adopt::Args>),
-    /// With the gate stopped: move its input offsets and clear its state
+    /// Move a stopped gate's input offsets, and clear its state
     Reset(WithFlags<reset::Args>),
     /// Show the settings
     Config(WithFlags<config::Args>),
@@ -78,8 +77,8 @@ impl<A: Args> WithFlags<A> {
         let settings = Settings::load(&self.flags, std::env::vars_os()).map_err(Failure::Usage)?;
         logging::start(&settings.log);
         let mut output = Output::new(self.flags.json);
-        let outcome = command(self.args, &settings, &mut output);
-        outcome.and(output.flush())
+        let result = command(self.args, &settings, &mut output);
+        result.and(output.flush())
     }
 }
 
@@ -90,9 +89,9 @@ pub fn definition() -> clap::Command {
 
 /// Returns the exit code.
 pub fn main() -> u8 {
-    let outcome = match Cli::parse().command {
+    let result = match Cli::parse().command {
         Command::Run(mut command) => {
-            // Its log is all that `run` reports.
+            // `run` prints nothing but its log.
             command.flags.json_log = command.flags.json;
             command.call(run::run)
         }
@@ -107,5 +106,5 @@ pub fn main() -> u8 {
         Command::Config(command) => command.call(config::run),
         Command::Completion(args) => completion::run(&args),
     };
-    outcome.map_or_else(Failure::report, |()| 0)
+    result.map_or_else(Failure::report, |()| 0)
 }

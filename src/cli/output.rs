@@ -4,8 +4,10 @@ use std::fmt::Display;
 use std::io::{self, BufWriter, ErrorKind, Stdout, Write};
 
 use serde::Serialize;
+use serde_json::{Value, json};
 
 use super::{Failure, Outcome};
+use crate::component::commands::requests::RequestStatus;
 pub use crate::rule::id_text::{printable, steers_terminal};
 
 /// Buffered standard output. It is flushed when the command ends; flush it before a long wait too.
@@ -53,4 +55,20 @@ fn write_failure(error: io::Error) -> Failure {
         ErrorKind::BrokenPipe => Failure::ClosedPipe,
         _ => anyhow::Error::new(error).context("Cannot write to standard output").into(),
     }
+}
+
+/// The JSON and the text that say what became of `count` requests. `done` is a word like "forgotten".
+pub fn request_report(status: RequestStatus, count: u64, noun: &str, done: &str) -> (Value, String) {
+    let counted = counted(count, noun);
+    match status {
+        RequestStatus::Done => (json!({ "status": "done", done: count }), format!("{counted} {done}.")),
+        RequestStatus::Queued => (
+            json!({ "status": "queued", done: count }),
+            format!("No gate is running. The request is queued: {counted} will be {done} when one starts."),
+        ),
+    }
+}
+
+pub fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

@@ -1,19 +1,30 @@
 //! Progress bars on standard error. They draw only on a terminal, and clear themselves when dropped.
 
-use std::ops::Range;
+use std::cell::RefCell;
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+
+use crate::component::cluster::{Ranges, offset_count};
+use crate::component::commands::StepProgress;
 
 pub fn records(label: &'static str, total: Option<u64>) -> ProgressBar {
     bar(label, total, "{human_pos}", "{human_len} records")
 }
 
-/// For a scan of these stretches of offsets.
-pub fn over<P>(label: &'static str, stretches: &[(P, Range<i64>)]) -> ProgressBar {
-    records(
-        label,
-        Some(stretches.iter().map(|(_, stretch)| (stretch.end - stretch.start).max(0) as u64).sum()),
-    )
+/// A bar for a scan of these offsets.
+pub fn over(label: &'static str, ranges: &Ranges) -> ProgressBar {
+    records(label, Some(offset_count(ranges)))
+}
+
+/// A callback that shows a command's progress, with a new bar for each step.
+pub fn steps() -> impl Fn(StepProgress) {
+    let current = RefCell::new(None);
+    move |StepProgress { step, count, total }| {
+        let mut current = current.borrow_mut();
+        current.take_if(|(shown, _)| *shown != step);
+        let (_, bar) = current.get_or_insert_with(|| (step, records(step, total)));
+        bar.set_position(count);
+    }
 }
 
 pub fn bytes(label: &'static str, total: Option<u64>) -> ProgressBar {

@@ -28,7 +28,7 @@ pub fn run(_args: Args, settings: &Settings, _output: &mut Output) -> Outcome {
     info!(version = env!("CARGO_PKG_VERSION"), instance = %dir.instance(), "Gating {input} into {output}");
 
     let lag_watcher = observer.clone();
-    let kafka = (cluster, component::wanted(settings));
+    let kafka = (cluster, component::binding_spec(settings));
     let mut gate =
         component::new_gate(settings, kafka, &dir, (observer.clone(), observer.clone()), move |lag| {
             lag_watcher.lag(lag)

@@ -1,14 +1,13 @@
-//! A component: its binding, its topics, and the commands that change them.
+//! A component's life in Kafka: the [`binding`] that ties it to its [`topics`], and the [`commands`]
+//! that operate on it.
+//!
+//! Kafka, the clock and randomness are reached only through [`ClusterApi`], so the simulation runs
+//! this same code.
 
-pub mod adoption;
 pub mod binding;
-pub mod bound;
-pub mod changelog;
-mod creation;
-pub mod dead_letters;
-pub mod identity;
-pub mod meta;
-mod needs;
-pub mod requests;
-pub mod rewind;
-pub mod topics;
+pub mod cluster;
+pub mod commands;
+mod topics;
+mod transactions;
+
+pub use cluster::ClusterApi;

@@ -4,10 +4,8 @@ use std::ops::Range;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use tracing::warn;
-
 use super::Cluster;
-use crate::engine::{Chunk, Fault, Isolation, Offsets, Partition, Topic};
+use crate::engine::{Chunk, Fault, Offsets, Partition};
 use crate::event::Record;
 use crate::wire::{Reader, cannot};
 
@@ -17,35 +15,6 @@ const STALL_LIMIT: Duration = Duration::from_secs(30);
 impl Cluster {
     pub(crate) fn reader(&self) -> Result<Reader, Fault> {
         Reader::new(&self.connection, &self.names).map_err(cannot("read"))
-    }
-
-    /// All that each partition of `topic` holds now.
-    pub fn whole(&self, topic: Topic) -> Result<Vec<(Partition, Range<i64>)>, Fault> {
-        self.held(&topic.partitions(self.description(topic)?.partitions))
-    }
-
-    /// The offsets that a `read_committed` reader can reach in each place now.
-    pub fn held(&self, places: &[Partition]) -> Result<Vec<(Partition, Range<i64>)>, Fault> {
-        Ok(places.iter().copied().zip(self.bounds(places, Isolation::Committed)?).collect())
-    }
-
-    /// Lowers each of `ends` to the first record that is too large to read, since no copy can be made of it.
-    pub fn readable_ends(&self, mut ends: Offsets) -> Result<Offsets, Fault> {
-        let mut stretches = self.held(&Vec::from_iter(ends.keys().copied()))?;
-        stretches.iter_mut().for_each(|(place, held)| held.end = held.end.min(ends[place]));
-        self.scan(&stretches, |place, offset, record| {
-            if let Some(size) = record.headers.stand_in_for()
-                && offset < ends[&place]
-            {
-                warn!(
-                    "Offset {offset} of {place} has {size} bytes, too many to read, so nothing from there on \
-                     is purged. Once you no longer need it, delete it with kafka-delete-records.sh"
-                );
-                ends.insert(place, offset);
-            }
-            Ok::<_, Fault>(())
-        })?;
-        Ok(ends)
     }
 
     /// Calls `visit` with each committed record in these stretches, one stretch for a place.

@@ -2,8 +2,9 @@
 
 use super::Findings;
 use crate::cli::component::now_ms;
-use crate::cli::request::counted;
+use crate::cli::output::counted;
 use crate::cli::{Failure, Outcome, Settings, progress};
+use crate::component::ClusterApi;
 use crate::engine::{Layout, Offsets, Topic};
 use crate::gate::output_refuses;
 use crate::kafka::Cluster;
@@ -44,7 +45,7 @@ fn decide(
     layout: &Layout,
     mut judge: impl FnMut(&Row),
 ) -> Outcome<Summary> {
-    let mut ranges = cluster.whole(Topic::Input)?;
+    let mut ranges = cluster.topic_ranges(Topic::Input)?;
     let share = (SAMPLE_OFFSETS / ranges.len().max(1) as i64).max(10);
     ranges.iter_mut().for_each(|(_, held)| held.start = held.start.max(held.end - share));
     let bar = progress::over("Sampling", &ranges);

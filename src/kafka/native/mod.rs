@@ -13,7 +13,7 @@ use std::ptr::NonNull;
 use std::time::Duration;
 
 pub use admin::{
-    Attempt, Config, Description, NewTopic, create_partitions, create_topics, describe_configs,
+    Attempt, Config, ConfigEntry, Description, NewTopic, create_partitions, create_topics, describe_configs,
     describe_topics, set_topic_config,
 };
 pub use group::member_in_generation;

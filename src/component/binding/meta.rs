@@ -1,11 +1,11 @@
 //! The `meta` topic: what a component is bound to.
 //!
-//! Each record is the whole of [`Meta`], under a key of its own, so compaction removes none. Of the
-//! records with one revision the first counts. Writing the next revision and reading back is therefore
-//! a compare-and-swap, and instances that start at once agree.
+//! Each record holds a whole [`Meta`] under a unique key, so compaction removes none. When several
+//! records have the same revision, the first one wins. Writing the next revision and reading it back is
+//! therefore a compare-and-swap, and instances that start at the same time agree.
 //!
-//! Members that came after the first release are optional, so that it reads these records too. It drops
-//! them when it writes one. A [`Bookmark`] rides on a record of revision 0, which never counts.
+//! Members added after the first release are optional, so that release can read these records too. It
+//! drops them when it writes. A [`ReplayPosition`] is stored in a record of revision 0, which never wins.
 
 use std::collections::BTreeMap;
 
@@ -13,9 +13,9 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::adoption::Adopted;
-use crate::engine::{Batch, Fault, Isolation, Layout, Topic};
+use crate::component::ClusterApi;
+use crate::engine::{Batch, Fault, Isolation, Topic};
 use crate::event::Record;
-use crate::kafka::{Cluster, Writer};
 use crate::rule::{Placement, RuleSettings};
 
 /// Covers the changelog, the reroute topic and the content hash too.
@@ -36,25 +36,26 @@ pub struct Meta {
     pub changelog_id: String,
     pub reroute_id: String,
     pub placement: Placement,
-    /// The fixed parts are binding. The rest is the latest start's, for commands to use.
+    /// Its id, time and mode cannot change. The other parts are from the latest start, for commands to use.
     pub rule: RuleSettings,
     pub longest_retention_ms: i64,
-    /// By name, the ids of the other topics, and of the three above where those are zeros.
+    /// Topic ids by name: of the other topics, and of the three above if their ids there are zeros.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub topic_ids: BTreeMap<String, String>,
-    /// Stands for the dead-letter topic until that is deleted, whether or not the brokers have ids.
+    /// Identifies the dead-letter topic, even on brokers without topic ids. It changes when the topic is
+    /// recreated, so that a replay does not skip the new topic's records.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub dead_letters_id: Option<String>,
-    /// Set from `adopt --finish` until the gate has read on.
+    /// Set from `adopt --finish` until the gate has read its first event.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub adopted: Option<Adopted>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub bookmark: Option<Bookmark>,
+    #[serde(default, skip_serializing_if = "Option::is_none", rename = "bookmark")]
+    pub replay_position: Option<ReplayPosition>,
 }
 
-/// How far the dead letters are replayed. A group's offsets would expire.
+/// How far the dead letters have been replayed. It is stored here because a group's offsets expire.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Bookmark {
+pub struct ReplayPosition {
     pub dead_letters_id: String,
     /// By partition.
     pub offsets: BTreeMap<u32, i64>,
@@ -87,12 +88,13 @@ impl Stage {
 
 impl Meta {
     /// `None` for a component that has never started.
-    pub fn read(cluster: &Cluster) -> Result<Option<Self>, Fault> {
-        // A revision counts from when its writer has read it back, so none needs to wait for an open bookmark.
+    pub fn read(cluster: &dyn ClusterApi) -> Result<Option<Self>, Fault> {
+        // A revision takes effect only once its writer has read it back. So a reader can stop at the last
+        // stable offset, and need not wait for a replay's open transaction.
         Self::newest(cluster, Isolation::Committed)
     }
 
-    fn newest(cluster: &Cluster, end: Isolation) -> Result<Option<Self>, Fault> {
+    fn newest(cluster: &dyn ClusterApi, end: Isolation) -> Result<Option<Self>, Fault> {
         let mut newest: Option<Self> = None;
         Self::each(cluster, end, |meta| {
             if meta.revision > newest.as_ref().map_or(0, |newest| newest.revision) {
@@ -102,45 +104,44 @@ impl Meta {
         Ok(newest)
     }
 
-    pub(crate) fn last_bookmark(cluster: &Cluster) -> Result<Option<Bookmark>, Fault> {
+    pub(crate) fn last_replay_position(cluster: &dyn ClusterApi) -> Result<Option<ReplayPosition>, Fault> {
         let mut last = None;
-        Self::each(cluster, Isolation::Committed, |meta| last = meta.bookmark.or(last.take()))?;
+        Self::each(cluster, Isolation::Committed, |meta| last = meta.replay_position.or(last.take()))?;
         Ok(last)
     }
 
-    /// Under one key, so that compaction keeps only the last.
-    pub(crate) fn write_bookmark(&self, bookmark: Bookmark, batch: &mut Batch) -> Result<(), Fault> {
-        Self { revision: 0, bookmark: Some(bookmark), ..self.clone() }.write("bookmark", batch)
+    /// Always uses the same key, so that compaction keeps only the last position.
+    pub(crate) fn write_replay_position(
+        &self,
+        position: ReplayPosition,
+        batch: &mut Batch,
+    ) -> Result<(), Fault> {
+        Self { revision: 0, replay_position: Some(position), ..self.clone() }.write("bookmark", batch)
     }
 
     fn write(&self, key: &str, batch: &mut Batch) -> Result<(), Fault> {
         let value = serde_json::to_vec(self)
             .map_err(|error| Fault::Kafka(format!("cannot encode the binding: {error}")))?;
-        batch.write(
-            Topic::Meta,
-            0,
-            &Record { key: Some(key.as_bytes()), value: Some(&value), ..Record::default() },
-        );
+        let record = Record { key: Some(key.as_bytes()), value: Some(&value), ..Record::default() };
+        batch.write(Topic::Meta, 0, &record);
         Ok(())
     }
 
-    fn each(cluster: &Cluster, end: Isolation, mut visit: impl FnMut(Self)) -> Result<(), Fault> {
+    fn each(cluster: &dyn ClusterApi, end: Isolation, mut visit: impl FnMut(Self)) -> Result<(), Fault> {
         if cluster.describe(&[Topic::Meta])?[0].is_none() {
             return Ok(());
         }
-        let place = Topic::Meta.at(0);
-        let stretch = cluster.bounds(&[place], end)?.remove(0);
-        cluster.scan(&[(place, stretch)], |_, _, record| {
+        cluster.try_scan(&cluster.ranges(&[Topic::Meta.at(0)], end)?, |_, _, record| {
             Self::decode(record.value.unwrap_or_default(), cluster).map(&mut visit)
         })
     }
 
-    fn decode(bytes: &[u8], cluster: &Cluster) -> Result<Self, Fault> {
+    fn decode(bytes: &[u8], cluster: &dyn ClusterApi) -> Result<Self, Fault> {
         #[derive(Deserialize)]
         struct Versioned {
             format: u32,
         }
-        let topic = cluster.names.topic(Topic::Meta);
+        let topic = cluster.names().topic(Topic::Meta);
         match serde_json::from_slice(bytes) {
             Ok(Versioned { format }) if format > FORMAT_VERSION => Err(Fault::Fatal(format!(
                 "{topic} has format {format}, and this release reads up to {FORMAT_VERSION}. Upgrade dedup-gate"
@@ -154,12 +155,12 @@ impl Meta {
         }
     }
 
-    /// Proposes what `change` makes of the newest revision, until it has nothing left to change.
-    pub fn update<E: From<Fault>>(
+    /// Applies `change` to the newest revision and proposes the result, until `change` changes nothing.
+    pub(crate) fn update(
         mut self,
-        cluster: &Cluster,
-        change: impl Fn(&Self) -> Result<Self, E>,
-    ) -> Result<Self, E> {
+        cluster: &dyn ClusterApi,
+        change: impl Fn(&Self) -> Result<Self, Fault>,
+    ) -> Result<Self, Fault> {
         loop {
             let changed = change(&self)?;
             if changed == self {
@@ -169,20 +170,20 @@ impl Meta {
         }
     }
 
-    /// Like [`Meta::propose`], but it fails when another's revision came first.
-    pub fn replace(self, cluster: &Cluster) -> Result<Self, Fault> {
+    /// Like [`Meta::propose`], but fails if another process wrote that revision first.
+    pub(crate) fn replace(self, cluster: &dyn ClusterApi) -> Result<Self, Fault> {
         let expected = Self { revision: self.revision + 1, ..self.clone() };
         let raced =
             || Fault::Fatal("another process changed the component at the same time. Run this again".into());
         Some(self.propose(cluster)?).filter(|winner| *winner == expected).ok_or_else(raced)
     }
 
-    /// Offers this as the revision after its own. Returns what counts now, which may be another's.
-    pub fn propose(mut self, cluster: &Cluster) -> Result<Self, Fault> {
+    /// Writes this as the next revision. Returns the winning revision, which may be another process's.
+    pub(crate) fn propose(mut self, cluster: &dyn ClusterApi) -> Result<Self, Fault> {
         self.revision += 1;
         let mut batch = Batch::default();
-        self.write(&format!("{}/{}", self.revision, Uuid::new_v4()), &mut batch)?;
-        Writer::send(cluster, &Layout::default(), &batch)?;
+        self.write(&format!("{}/{}", self.revision, cluster.new_uuid()), &mut batch)?;
+        cluster.send(&batch)?;
         let read_back =
             Self::newest(cluster, Isolation::Uncommitted)?.filter(|meta| meta.revision >= self.revision);
         read_back.ok_or_else(|| cluster.fault("read back the binding", "it is not there yet"))

@@ -1,9 +1,9 @@
-//! The settings that a topic must have, lest it lose records that are still needed.
+//! The settings without which a topic could lose records that the gate still needs.
 
 use std::fmt;
 
+use crate::component::cluster::Config;
 use crate::engine::Topic;
-use crate::kafka::native::Config;
 
 pub const DAY_MS: i64 = 86_400_000;
 pub const RETENTION_MS: &str = "retention.ms";
@@ -14,14 +14,14 @@ const RETENTION_BYTES: &str = "retention.bytes";
 const UNCLEAN_ELECTION: &str = "unclean.leader.election.enable";
 
 #[derive(Clone, Debug)]
-pub struct Need {
+pub struct Requirement {
     pub name: &'static str,
     pub value: String,
-    /// For `retention.ms`, the least that will do, unless only -1 will.
+    /// The shortest `retention.ms` that is enough. With `None`, only -1 is.
     least_ms: Option<i64>,
 }
 
-impl Need {
+impl Requirement {
     fn new(name: &'static str, value: &str) -> Self {
         Self { name, value: value.into(), least_ms: None }
     }
@@ -30,56 +30,60 @@ impl Need {
         Self::new(UNCLEAN_ELECTION, "false")
     }
 
-    /// A service that does not report these has no limit by size, and runs its elections itself.
+    /// A hosted service that hides `retention.bytes` has no limit by size, and one that hides the election
+    /// setting manages elections itself. Any other hidden setting counts as unmet.
     pub fn is_met(&self, config: &Config) -> bool {
-        let Some(found) = value(config, self.name) else {
+        let Some(actual) = value(config, self.name) else {
             return matches!(self.name, RETENTION_BYTES | UNCLEAN_ELECTION);
         };
         match self.name {
             CLEANUP_POLICY => {
-                ["compact", "delete"].iter().all(|word| self.value.contains(word) == found.contains(word))
+                ["compact", "delete"].iter().all(|word| self.value.contains(word) == actual.contains(word))
             }
             RETENTION_MS => {
-                found == "-1"
-                    || self.least_ms.zip(found.parse().ok()).is_some_and(|(least, ms): (_, i64)| ms >= least)
+                actual == "-1"
+                    || self.least_ms.zip(actual.parse().ok()).is_some_and(|(least, ms): (_, i64)| ms >= least)
             }
-            _ => found.eq_ignore_ascii_case(&self.value),
+            _ => actual.eq_ignore_ascii_case(&self.value),
         }
     }
 
-    /// Whether a new topic has it unasked. Only the `input`'s settings show the cluster's defaults.
+    /// Whether the cluster's default meets it. The defaults are known only from the `input` topic's settings.
     pub fn is_default(&self, input: &Config) -> bool {
-        // A service may report the election that it has fixed as each topic's own.
+        // A hosted service may report its fixed election setting as an override on every topic.
         let is_overridden = input.get(self.name).is_some_and(|entry| entry.is_set_on_topic);
         self.is_met(input) && (!is_overridden || self.name == UNCLEAN_ELECTION)
     }
 
-    /// Why the gate cannot do without it.
+    /// What could go wrong without it.
     pub fn reason(&self) -> &'static str {
         match self.name {
-            TIMESTAMP_TYPE => "records and ids would expire by other clocks than the brokers'",
+            TIMESTAMP_TYPE => "records and ids would expire by clocks other than the brokers'",
             UNCLEAN_ELECTION => "an election could drop committed records",
             _ => "the cluster could delete records that are still needed",
         }
     }
 
-    /// `name=value (not found)`.
+    /// For example `retention.ms=-1 (not 604800000)`.
     pub fn against(&self, config: &Config) -> String {
         format!("{self} (not {})", value(config, self.name).unwrap_or("reported"))
     }
 }
 
-impl fmt::Display for Need {
+impl fmt::Display for Requirement {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}={}", self.name, self.value)
     }
 }
 
-/// Of one of the gate's own topics. The others are their owners' to set.
-pub fn of(topic: Topic, retention_ms: i64) -> Vec<Need> {
-    let retention = |ms: i64, least_ms| Need { least_ms, ..Need::new(RETENTION_MS, &ms.to_string()) };
+/// Only the gate's own topics have requirements. The input, output and incident topics belong to the user.
+pub fn of(topic: Topic, retention_ms: i64) -> Vec<Requirement> {
+    let retention =
+        |ms: i64, least_ms| Requirement { least_ms, ..Requirement::new(RETENTION_MS, &ms.to_string()) };
     let (policy, retention) = match topic {
-        Topic::Meta => return vec![Need::new(CLEANUP_POLICY, "compact"), Need::clean_election()],
+        Topic::Meta => {
+            return vec![Requirement::new(CLEANUP_POLICY, "compact"), Requirement::clean_election()];
+        }
         // The extra day allows for clocks that differ.
         Topic::Changelog => {
             ("compact,delete", retention(retention_ms.saturating_add(DAY_MS), Some(retention_ms + 1)))
@@ -89,15 +93,15 @@ pub fn of(topic: Topic, retention_ms: i64) -> Vec<Need> {
         Topic::Input | Topic::Output | Topic::Incident => return Vec::new(),
     };
     vec![
-        Need::new(CLEANUP_POLICY, policy),
+        Requirement::new(CLEANUP_POLICY, policy),
         retention,
-        Need::new(RETENTION_BYTES, "-1"),
-        Need::new(TIMESTAMP_TYPE, "LogAppendTime"),
-        Need::clean_election(),
+        Requirement::new(RETENTION_BYTES, "-1"),
+        Requirement::new(TIMESTAMP_TYPE, "LogAppendTime"),
+        Requirement::clean_election(),
     ]
 }
 
-/// Two where one replica can still fail, and never fewer than the input has.
+/// The `min.insync.replicas` for a new topic: at least 2 with three or more replicas, and at least the input's.
 pub fn in_sync_replicas(input: &Config, replicas: u32) -> i64 {
     let least = if replicas >= 3 { 2 } else { 1 };
     number(input, MIN_IN_SYNC).unwrap_or(1).max(least).min(replicas.into())

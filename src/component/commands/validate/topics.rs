@@ -1,23 +1,25 @@
 //! Whether each topic is safe and may be used, or could be created.
 
 use super::Findings;
+use crate::component::cluster::{Attempt, ClusterApi, Description};
 use crate::component::topics;
 use crate::engine::{Layout, Topic};
-use crate::kafka::{Attempt, Cluster, Description};
 
 const CHECK: &str = "topics";
 
-/// Returns what the topics that passed accept.
-pub fn check(cluster: &Cluster, shards: u32, retention_ms: i64, findings: &mut Findings) -> Layout {
+/// Returns the limits of the topics that passed.
+pub fn check(cluster: &dyn ClusterApi, shards: u32, retention_ms: i64, findings: &mut Findings) -> Layout {
     let mut layout = Layout::default();
-    for topic in cluster.names.in_use() {
-        let name = cluster.names.topic(topic);
-        let Some(mut found) = findings.unless_failed("rights", cluster.describe(&[topic])) else { continue };
-        let Some(description) = found.remove(0) else {
+    for topic in cluster.names().in_use() {
+        let name = cluster.names().topic(topic);
+        let Some(mut described) = findings.unless_failed("rights", cluster.describe(&[topic])) else {
+            continue;
+        };
+        let Some(description) = described.remove(0) else {
             let trial = topics::create(cluster, &[topic], shards, retention_ms, Attempt::Trial);
-            if let Some(shortfalls) = findings.unless_failed(CHECK, trial) {
+            if let Some(warnings) = findings.unless_failed(CHECK, trial) {
                 findings.ok(CHECK, format!("{name} is missing, and the gate can create it"));
-                shortfalls.iter().for_each(|shortfall| findings.warning(CHECK, shortfall));
+                warnings.iter().for_each(|warning| findings.warning(CHECK, warning));
             }
             continue;
         };
@@ -26,9 +28,9 @@ pub fn check(cluster: &Cluster, shards: u32, retention_ms: i64, findings: &mut F
             findings.error("rights", format!("{name} cannot be used. Grant {right} on it"));
         }
         let checked = topics::check(cluster, &[topic], shards, retention_ms);
-        let Some(targets) = findings.unless_failed(CHECK, checked) else { continue };
-        layout.topics[topic as usize] = targets[topic as usize];
-        // Where the input cannot be described, that is reported already.
+        let Some(limits) = findings.unless_failed(CHECK, checked) else { continue };
+        layout.topics[topic as usize] = limits[topic as usize];
+        // An error here means that the input cannot be described, which is already reported.
         if let Ok(Some(warning)) = topics::durability_warning(cluster, topic) {
             findings.warning(CHECK, warning);
         }
@@ -39,7 +41,7 @@ pub fn check(cluster: &Cluster, shards: u32, retention_ms: i64, findings: &mut F
         }
     }
     if layout.of(Topic::Output).restamps {
-        let name = cluster.names.topic(Topic::Output);
+        let name = cluster.names().topic(Topic::Output);
         findings.warning(
             CHECK,
             format!("Records lose their timestamps in {name}. Give it message.timestamp.type=CreateTime"),

@@ -1,0 +1,72 @@
+//! Watches the adopted group from `adopt --finish` until the gate has read its first event.
+//!
+//! `adopt --finish` cannot see a consumer that is restarting, or one that commits offsets without joining
+//! its group. Such a consumer may read more of the input, and would get those events again from the output.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::Meta;
+use crate::component::ClusterApi;
+use crate::engine::{Fault, Offsets, Topic};
+
+/// The input offsets at the time of `adopt --finish`, by partition.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Adopted {
+    pub group: String,
+    /// The adopted group's offsets.
+    consumed: BTreeMap<u32, i64>,
+    /// The gate's offsets.
+    learned: BTreeMap<u32, i64>,
+    /// Whether a gate has started since. That gate may have failed before it read anything.
+    pub has_started: bool,
+}
+
+impl Adopted {
+    pub fn new(cluster: &dyn ClusterApi, group: &str, consumed: &Offsets) -> Result<Self, Fault> {
+        let learned = gate_offsets(cluster)?;
+        Ok(Self { group: group.into(), consumed: by_number(consumed), learned, has_started: false })
+    }
+
+    pub fn started(&self) -> Self {
+        Self { has_started: true, ..self.clone() }
+    }
+}
+
+/// The finished adoption, unless a gate has read input since.
+pub fn awaiting_run<'a>(cluster: &dyn ClusterApi, meta: &'a Meta) -> Result<Option<&'a Adopted>, Fault> {
+    let Some(adopted) = &meta.adopted else { return Ok(None) };
+    Ok((gate_offsets(cluster)? == adopted.learned).then_some(adopted))
+}
+
+/// Fails if the adopted group has moved. Returns the adoption if it still needs watching.
+pub fn check<'a>(cluster: &dyn ClusterApi, meta: &'a Meta) -> Result<Option<&'a Adopted>, Fault> {
+    let Some(adopted @ Adopted { group, consumed, learned, .. }) = awaiting_run(cluster, meta)? else {
+        return Ok(None);
+    };
+    let Some(current) = cluster.foreign_offsets(group, &cluster.partitions(Topic::Input)?)? else {
+        return Err(Fault::Fatal(format!(
+            "not authorized to describe the group {group}, so the gate cannot tell whether the group has read more \
+             input since `adopt --finish`. Grant Describe on the group until the gate has read its first event"
+        )));
+    };
+    // Offsets that were deleted do not count as moved.
+    let moved = by_number(&current).into_iter().find(|(partition, offset)| {
+        consumed.get(partition) != Some(offset) && learned.get(partition).unwrap_or(&0) != offset
+    });
+    moved.map_or(Ok(Some(adopted)), |(partition, offset)| {
+        Err(Fault::Fatal(format!(
+            "the group {group} has moved to offset {offset} of input partition {partition} since `adopt --finish`, \
+             so it could get events twice. Stop its consumers, and run `dedup-gate adopt --group {group} --finish` again"
+        )))
+    })
+}
+
+fn gate_offsets(cluster: &dyn ClusterApi) -> Result<BTreeMap<u32, i64>, Fault> {
+    Ok(by_number(&cluster.committed(&cluster.names().group(), &cluster.partitions(Topic::Input)?)?))
+}
+
+pub fn by_number(offsets: &Offsets) -> BTreeMap<u32, i64> {
+    offsets.iter().map(|(partition, &offset)| (partition.number, offset)).collect()
+}
