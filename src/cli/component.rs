@@ -12,7 +12,7 @@ use crate::component::binding::{BindingSpec, InstanceBinding, Meta};
 use crate::engine::{Engine, Fault, Listener, Pace, Topic};
 use crate::gate::{Gate, GateSettings, Watcher};
 use crate::kafka::{Cluster, Instance, KafkaLog, Lag, Names};
-use crate::settings::Start;
+use crate::settings::InputStart;
 use crate::store::{StateDir, Store};
 
 pub type KafkaGate = Engine<Gate, KafkaLog, Store>;
@@ -59,7 +59,7 @@ pub fn binding_spec(settings: &Settings) -> BindingSpec {
         placement: settings.state.placement,
         rule: settings.rule.clone(),
         retention: settings.state.retention,
-        start_at_end: settings.input.start == Start::Latest,
+        start_at_end: settings.input.start == InputStart::Latest,
         adopting: None,
     }
 }

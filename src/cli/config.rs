@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::output::{printable, steers_terminal};
 use super::{Outcome, Output, Settings};
-use crate::settings::{PROPERTIES, Shown};
+use crate::settings::ListedSetting;
 
 const EXAMPLE: &str = "\
 Example:
@@ -14,25 +14,24 @@ Example:
 #[command(after_help = EXAMPLE)]
 pub struct Args {
     #[command(subcommand)]
-    action: Action,
+    action: ConfigCommand,
 }
 
 #[derive(clap::Subcommand)]
-enum Action {
+enum ConfigCommand {
     /// Print the settings in effect and where each came from, with secrets hidden
     #[command(after_help = EXAMPLE)]
     Show,
 }
 
 pub fn run(args: Args, settings: &Settings, output: &mut Output) -> Outcome {
-    let Action::Show = args.action;
-    let shown = settings.shown();
+    let ConfigCommand::Show = args.action;
+    let shown = settings.list();
     if output.is_json() {
         return output.object(&nested(shown));
     }
     let mut open_table = "";
-    for Shown { key, value, source } in &shown {
-        let (table, name) = split(key);
+    for ListedSetting { table, name, value, source } in &shown {
         if table != open_table {
             output.line(format_args!("\n[{table}]"))?;
             open_table = table;
@@ -53,19 +52,10 @@ fn as_toml(value: &Value) -> String {
     value.to_string().chars().map(escape).collect()
 }
 
-fn nested(shown: Vec<Shown>) -> Value {
+fn nested(shown: Vec<ListedSetting>) -> Value {
     let mut root = Value::Null;
-    for Shown { key, value, .. } in shown {
-        let (table, name) = split(&key);
+    for ListedSetting { table, name, value, .. } in shown {
         table.split_terminator('.').fold(&mut root, |parent, part| &mut parent[part])[name] = value;
     }
     root
-}
-
-/// A key's table, and its name there.
-fn split(key: &str) -> (&str, &str) {
-    match key.strip_prefix(PROPERTIES) {
-        Some(property) => (PROPERTIES.trim_end_matches('.'), property),
-        None => key.split_once('.').unwrap_or(("", key)),
-    }
 }

@@ -43,6 +43,7 @@ impl<E: Into<anyhow::Error>> From<E> for Failure {
         let error = error.into();
         match error.downcast_ref() {
             Some(Fault::Misconfigured(message)) => Self::usage(message),
+            _ if error.is::<crate::settings::Error>() => Self::Usage(error.to_string()),
             _ => Self::Failed(error),
         }
     }

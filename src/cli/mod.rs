@@ -7,6 +7,7 @@ mod config;
 mod dead_letters;
 mod dry_run;
 mod failure;
+mod flags;
 mod forget;
 mod inspect;
 mod logging;
@@ -19,9 +20,9 @@ mod validate;
 
 use clap::{Args, CommandFactory, Parser, Subcommand};
 
-use crate::settings::Flags;
 pub use crate::settings::Settings;
 pub use failure::{Failure, Outcome};
+use flags::Flags;
 pub use output::Output;
 
 /// Copies one Kafka topic to another exactly once, leaving out retries, redeliveries and replays.
@@ -74,7 +75,7 @@ struct WithFlags<A: Args> {
 
 impl<A: Args> WithFlags<A> {
     fn call(self, command: fn(A, &Settings, &mut Output) -> Outcome) -> Outcome {
-        let settings = Settings::load(&self.flags, std::env::vars_os()).map_err(Failure::Usage)?;
+        let settings = self.flags.load_settings()?;
         logging::start(&settings.log);
         let mut output = Output::new(self.flags.json);
         let result = command(self.args, &settings, &mut output);

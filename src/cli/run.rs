@@ -23,7 +23,7 @@ pub fn run(_args: Args, settings: &Settings, _output: &mut Output) -> Outcome {
     }
     let cluster = component::connect(settings)?;
     let dir = component::lock_state_dir(settings)?;
-    let (observer, questions) = settings.start_observer()?;
+    let (observer, questions) = crate::observe::Observer::start(settings)?;
     let (input, output) = (settings.input_topic()?, settings.output_topic()?);
     info!(version = env!("CARGO_PKG_VERSION"), instance = %dir.instance(), "Gating {input} into {output}");
 

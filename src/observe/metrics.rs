@@ -10,7 +10,7 @@ use prometheus::{
     Registry, Result, TextEncoder,
 };
 
-use super::recent::Recent;
+use super::activity::Activity;
 use crate::engine::ShardState;
 use crate::gate::Tally;
 use crate::rule::Reason;
@@ -19,7 +19,7 @@ const SHARD_STATES: [ShardState; 4] =
     [ShardState::Restoring, ShardState::Draining, ShardState::Active, ShardState::Standby];
 const COMMIT_BUCKETS_S: [f64; 13] =
     [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1., 2.5, 5., 10.];
-/// Added to those for the transit of a backlog.
+/// Extra buckets for `transit_seconds`, which grows large during a backlog.
 const BACKLOG_BUCKETS_S: [f64; 4] = [30., 60., 300., 3600.];
 
 pub struct Metrics {
@@ -116,10 +116,10 @@ impl Metrics {
         if fenced { &self.fenced } else { &self.failed }.inc();
     }
 
-    /// Only the HTTP thread calls this, so no scrape sees another's half-set gauges.
-    pub fn scrape(&self, recent: &Recent, state_dir: &Path) -> Result<String> {
-        let status = &recent.status;
-        self.ready.set(recent.why_not_ready(Instant::now()).is_none().into());
+    /// Only the HTTP thread calls this, so two scrapes never set the gauges at once.
+    pub fn scrape(&self, activity: &Activity, state_dir: &Path) -> Result<String> {
+        let status = &activity.status;
+        self.ready.set(activity.why_not_ready(Instant::now()).is_none().into());
         self.restore_remaining.set(status.restore_remaining_records as f64);
         self.state_ids.set(status.state_ids as f64);
         self.state_bytes.set(status.state_bytes as f64);
@@ -128,7 +128,7 @@ impl Metrics {
             self.shards.with_label_values(&[state_name(state)]).set(count as f64);
         }
         self.lag.reset();
-        for lag in &recent.lag {
+        for lag in &activity.lag {
             self.lag.with_label_values(&[&lag.topic, &lag.partition.to_string()]).set(lag.records as f64);
         }
         if let Ok(disk) = rustix::fs::statvfs(state_dir) {

@@ -1,84 +1,73 @@
 //! Metrics, traces and HTTP. Nothing here can make the batch loop wait for a client.
 
+mod activity;
 mod http;
+mod lookups;
 mod metrics;
-mod questions;
-mod recent;
 mod traces;
 
-use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
-
-use parking_lot::{Mutex, MutexGuard};
-use std::thread::Thread;
 use std::time::{Duration, Instant};
 
-use secrecy::SecretString;
+use parking_lot::{Mutex, MutexGuard};
 
-use crate::engine::Listener;
-use crate::engine::{Status, Throttled};
+use crate::engine::{Listener, Status, Throttled};
 use crate::event::Record;
 use crate::gate::{Origin, Span, Tally, Watcher};
 use crate::kafka::Lag;
 use crate::rule::Reason;
+use crate::settings::{self, Settings};
+use activity::Activity;
+pub use lookups::LookupQueue;
 use metrics::Metrics;
-pub use questions::Questions;
-use recent::Recent;
-pub use traces::Traces;
+use traces::Traces;
 
+/// Names the observed gate in metrics, traces and the status page.
 #[derive(Clone, Debug)]
-pub struct HttpSettings {
-    pub listen: SocketAddr,
-    /// Guards whatever shows ids or data.
-    pub token: Option<SecretString>,
-    /// Where `token` came from, and a renewed one will.
-    pub token_file: Option<PathBuf>,
-}
-
-/// The gate that is watched.
-#[derive(Clone, Debug)]
-pub struct Identity {
-    pub component: String,
-    pub namespace: Option<String>,
-    pub input_topic: String,
-    pub output_topic: String,
-    pub state_dir: PathBuf,
+struct Identity {
+    component: String,
+    namespace: Option<String>,
+    input_topic: String,
+    output_topic: String,
+    state_dir: PathBuf,
 }
 
 pub struct Observer {
     identity: Identity,
     metrics: Metrics,
     traces: Option<Traces>,
-    recent: Mutex<Recent>,
+    activity: Mutex<Activity>,
 }
 
 impl Observer {
-    /// Serves HTTP until the process ends. `batch_loop` is unparked for each of the [`Questions`].
-    pub fn start(
-        settings: &HttpSettings,
-        identity: Identity,
-        traces: Option<Traces>,
-        batch_loop: Thread,
-    ) -> anyhow::Result<(Arc<Self>, Questions)> {
-        let observer = Arc::new(Self::new(identity, traces)?);
-        let (asker, questions) = questions::channel(batch_loop);
-        let address = http::start(settings, observer.clone(), asker)?;
+    /// Serves HTTP until the process ends. Call it on the thread that will answer the lookups.
+    pub fn start(settings: &Settings) -> anyhow::Result<(Arc<Self>, LookupQueue)> {
+        let identity = Identity {
+            component: settings.component()?.into(),
+            namespace: settings.namespace.clone(),
+            input_topic: settings.input_topic()?.into(),
+            output_topic: settings.output_topic()?.into(),
+            state_dir: settings.state.dir.clone(),
+        };
+        let observer = Arc::new(Self {
+            metrics: Metrics::new(&identity.component)?,
+            traces: Traces::from_environment(&identity).map_err(settings::Error)?,
+            activity: Mutex::new(Activity::new()),
+            identity,
+        });
+        let (lookups, queue) = lookups::channel(std::thread::current());
+        let address = http::start(&settings.http, observer.clone(), lookups)?;
         tracing::info!("Serving HTTP on http://{address}");
-        Ok((observer, questions))
+        Ok((observer, queue))
     }
 
-    fn new(identity: Identity, traces: Option<Traces>) -> anyhow::Result<Self> {
-        let metrics = Metrics::new(&identity.component)?;
-        Ok(Self { identity, metrics, traces, recent: Mutex::new(Recent::new()) })
-    }
-
-    /// Replaces the lag of every partition. One that is left out is no longer reported.
+    /// Replaces the lag of every partition. A partition that is left out is no longer reported.
     pub fn lag(&self, lag: &[Lag]) {
-        self.recent().lag = lag.to_vec();
+        self.activity().lag = lag.to_vec();
     }
 
-    /// Sends the spans that still wait. Call it before the process ends.
+    /// Exports the queued spans. Call it before the process ends.
     pub fn finish(&self) {
         if let Some(traces) = &self.traces {
             traces.finish();
@@ -86,16 +75,16 @@ impl Observer {
     }
 
     /// Readers only copy what they need, so the lock is never held for long.
-    fn recent(&self) -> MutexGuard<'_, Recent> {
-        self.recent.lock()
+    fn activity(&self) -> MutexGuard<'_, Activity> {
+        self.activity.lock()
     }
 }
 
 impl Listener for Observer {
     fn status(&self, status: &Status) {
-        let mut recent = self.recent();
-        recent.status.clone_from(status);
-        recent.heard_at = Instant::now();
+        let mut activity = self.activity();
+        activity.status.clone_from(status);
+        activity.reported_at = Instant::now();
     }
 
     fn throttled(&self, what: Throttled, time: Duration) {
@@ -111,7 +100,7 @@ impl Watcher for Observer {
     fn committed(&self, tally: &Tally, took: Duration, now_ms: i64) {
         self.metrics.committed(tally, took, now_ms);
         // The status page draws its history by this machine's clock.
-        self.recent().committed(tally, chrono::Utc::now().timestamp_millis());
+        self.activity().committed(tally, chrono::Utc::now().timestamp_millis());
     }
 
     fn traces(&self) -> bool {

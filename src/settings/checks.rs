@@ -30,7 +30,7 @@ impl Settings {
 
     /// A key, whether its limit holds, and that limit.
     fn limits(&self) -> Vec<(&'static str, bool, &'static str)> {
-        let token = self.http.token.as_ref().map(ExposeSecret::expose_secret);
+        let token = self.http.token.as_ref().map(|token| token.text().expose_secret());
         vec![
             (
                 "component",

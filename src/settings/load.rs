@@ -1,69 +1,139 @@
-//! Lays the sources over each other.
+//! Lays the file, the environment and the flags over the defaults, with figment.
 
 use std::collections::BTreeMap;
-use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use super::environment::{self, Environment};
-use super::given::{Given, Raw, Source};
-use super::keys::{self, KEYS, TOKEN};
-use super::{Flags, PROPERTIES, Settings, file};
+use figment::Figment;
+use figment::error::{Actual, Kind, OneOf};
+use figment::providers::Serialized;
+use serde_json::{Value, json};
+
+use super::sources::{self, Assignment, CONFIG, PREFIX, variable_of_key};
+use super::values::{NOT_A_LIST, as_list, expected};
+use super::{Error, PROPERTIES, Settings, keys};
 use crate::kafka::properties::{self, Accepted};
-use crate::wire::secret_file;
+use crate::wire::secret_file::read_secret;
 
 impl Settings {
     /// The error has one line for each thing that is wrong.
-    pub(crate) fn load(
-        flags: &Flags,
-        variables: impl IntoIterator<Item = (OsString, OsString)>,
-    ) -> Result<Self, String> {
-        let environment = Environment::new(variables)?;
-        let path = flags.config.as_deref().or(environment.config_file().map(Path::new));
-        let layers = [path.map_or(Ok(Vec::new()), file::read)?, environment.given(), flags.given()?];
-        let winners: BTreeMap<_, _> =
-            layers.into_iter().flatten().map(|given| (target(&given.key), given)).collect();
+    pub(crate) fn load(file: Option<PathBuf>, flags: Vec<Assignment>) -> Result<Self, Error> {
+        let file = file.or(std::env::var_os(CONFIG).filter(|path| !path.is_empty()).map(PathBuf::from));
+        let from_file = file.map_or(Ok(Vec::new()), |path| sources::from_file(&path)).map_err(Error)?;
+        let layers = [from_file, sources::from_environment().map_err(Error)?, flags];
+        // An overridden value is never checked, and its secret file is never read.
+        let last_of_each: BTreeMap<_, _> =
+            layers.into_iter().flatten().map(|given| (canonical_key(&given.key), given)).collect();
 
-        let mut settings = Self::default();
-        let mut problems: Vec<_> =
-            winners.into_iter().filter_map(|(key, given)| settings.set(key, given).err()).collect();
-        if problems.is_empty() {
-            problems = settings.problems();
-        }
-        if problems.is_empty() { Ok(settings) } else { Err(problems.join("\n")) }
+        let mut loader = Loader { figment: defaults(), sources: BTreeMap::new() };
+        Error::of_all(last_of_each.into_iter().filter_map(|(key, given)| loader.set(key, given).err()))?;
+        let settings = loader.figment.extract_lossy().map_err(|error| Error(error.to_string()))?;
+        let settings = Self { sources: loader.sources, ..settings };
+        Error::of_all(settings.problems())?;
+        Ok(settings)
     }
+}
 
-    fn set(&mut self, key: String, given: Given) -> Result<(), String> {
+struct Loader {
+    figment: Figment,
+    sources: BTreeMap<String, String>,
+}
+
+impl Loader {
+    fn set(&mut self, key: String, given: Assignment) -> Result<(), String> {
         let blame = |problem: String| format!("`{}` ({}): {problem}", given.key, given.source);
-        let secret =
-            secret_named_by(&given.key).map(|_| read_secret(&given.value)).transpose().map_err(blame)?;
-        let (raw, source) =
-            secret.as_ref().map_or((&given.value, &given.source), |(raw, source)| (raw, source));
-
-        if let Some(name) = key.strip_prefix(PROPERTIES) {
-            let value = raw.text().map_err(blame)?;
-            if properties::check(name, value).map_err(blame)? == Accepted::PassOn {
-                self.kafka.properties.insert(name.into(), value.into());
+        let field = SettingField::find(&key).ok_or_else(|| unknown(&given))?;
+        let (value, source) = match (&given.value, secret_named_by(&given.key)) {
+            (Value::String(path), Some(_)) => {
+                (json!({ "text": read_secret(Path::new(path)).map_err(blame)?, "file": path }), path)
             }
-        } else {
-            let known = KEYS.iter().find(|known| known.name == key).ok_or_else(|| unknown(&given))?;
-            (known.set)(self, raw).map_err(blame)?;
+            (Value::String(text), None) => (field.read(text).map_err(blame)?, &given.source),
+            (_, Some(_)) => return Err(blame(NOT_A_LIST.into())),
+            (list, None) => (list.clone(), &given.source),
+        };
+        if let Some(name) = key.strip_prefix(PROPERTIES)
+            && let Some(text) = value.get("text").unwrap_or(&value).as_str()
+            && properties::check(name, text).map_err(blame)? == Accepted::Redundant
+        {
+            return Ok(());
         }
-        if let Source::SecretFile(path) = source {
-            match key.strip_prefix(PROPERTIES) {
-                Some(name) if self.kafka.properties.contains_key(name) => {
-                    self.kafka.secret_files.insert(name.into(), path.clone());
-                }
-                Some(_) => {}
-                None => self.http.token_file = Some(path.clone()),
-            }
-        }
+        self.figment = field.merge(&self.figment, &value).map_err(blame)?;
         self.sources.insert(key, source.clone());
         Ok(())
     }
 }
 
-/// The setting that a key sets, so that a later layer overrides it under any of its names.
-fn target(key: &str) -> String {
+fn defaults() -> Figment {
+    Figment::from(Serialized::defaults(Settings::default()))
+}
+
+/// Where a key's value goes in [`Settings`].
+struct SettingField {
+    table: String,
+    name: String,
+    /// `{}` for an entry of a map.
+    default: Value,
+}
+
+impl SettingField {
+    fn find(key: &str) -> Option<Self> {
+        Settings::default().leaves().into_iter().find_map(|known| {
+            let known_key = known.key();
+            if known.value.is_object() {
+                let name = key.strip_prefix(&known_key)?.strip_prefix('.')?.into();
+                return Some(Self { table: known_key, name, default: known.value });
+            }
+            (known_key == key).then_some(Self { table: known.table, name: known.name, default: known.value })
+        })
+    }
+
+    /// Gives `text` the type of the default.
+    fn read(&self, text: &str) -> Result<Value, String> {
+        match self.default {
+            // An empty value unsets what an earlier source set.
+            Value::Null if text.is_empty() => Ok(Value::Null),
+            Value::Array(_) if text.is_empty() => Ok(json!([])),
+            Value::Array(_) => Ok(as_list(text).unwrap_or_else(|| vec![text.into()]).into()),
+            Value::Bool(_) => {
+                text.to_lowercase().parse().map(Value::Bool).map_err(|_| expected("true or false", text))
+            }
+            _ => Ok(text.into()),
+        }
+    }
+
+    /// Returns `base` with this field set, or what is wrong with `value`.
+    fn merge(&self, base: &Figment, value: &Value) -> Result<Figment, String> {
+        let merged = base.clone().merge(Serialized::default(&self.table, json!({ &self.name: value })));
+        match merged.extract_lossy::<Settings>().map_err(|error| error.kind) {
+            Ok(_) if value == "" && self.default.is_string() => Err("it is empty".into()),
+            Ok(_) => Ok(merged),
+            // Choices ignore case, as in `DEDUP_GATE_LOG__LEVEL=INFO`.
+            Err(Kind::UnknownVariant(given, _)) if value.is_string() && given != given.to_lowercase() => {
+                self.merge(base, &given.to_lowercase().into())
+            }
+            Err(Kind::UnknownVariant(given, choices)) => {
+                Err(format!("unknown value `{given}`, expected {}", OneOf(choices)))
+            }
+            Err(Kind::InvalidType(Actual::Seq, _)) => Err(NOT_A_LIST.into()),
+            Err(other) => Err(other.to_string()),
+        }
+    }
+}
+
+/// Whether the setting is a [`super::Secret`], the one type that takes a file's content.
+pub fn takes_secret_file(key: &str) -> bool {
+    SettingField::find(key)
+        .is_some_and(|field| field.merge(&defaults(), &json!({ "text": "", "file": "" })).is_ok())
+}
+
+/// `KEY_file` names a file that holds the value of `KEY`. In a variable's name it reads as `KEY.file`.
+fn secret_named_by(key: &str) -> Option<&str> {
+    let secret = key.strip_suffix("_file").or(key.strip_suffix(".file"))?;
+    let is_property = key.strip_prefix(PROPERTIES).is_some_and(properties::exists);
+    (!is_property && takes_secret_file(secret)).then_some(secret)
+}
+
+/// One key for each setting, so that a later source overrides it under any of its names.
+fn canonical_key(key: &str) -> String {
     let key = secret_named_by(key).unwrap_or(key);
     match key.strip_prefix(PROPERTIES) {
         Some(name) => format!("{PROPERTIES}{}", properties::canonical(name)),
@@ -71,25 +141,13 @@ fn target(key: &str) -> String {
     }
 }
 
-/// `KEY_file` names a file that holds the value of `KEY`. In a variable's name it reads as `KEY.file`.
-fn secret_named_by(key: &str) -> Option<&str> {
-    let secret = key.strip_suffix("_file").or(key.strip_suffix(".file"))?;
-    let allowed = key.strip_prefix(PROPERTIES).map_or(secret == TOKEN, |name| !properties::exists(name));
-    allowed.then_some(secret)
-}
-
-fn read_secret(path: &Raw) -> Result<(Raw, Source), String> {
-    let path = PathBuf::from(path.text()?);
-    Ok((Raw::Text(secret_file::read_secret(&path)?), Source::SecretFile(path)))
-}
-
-fn unknown(given: &Given) -> String {
-    let advice = match (keys::nearest(&given.key), &given.source) {
-        (Some(key), Source::Variable(_)) => {
-            format!("Did you mean {} (`{key}`)?", environment::variable(&key))
+fn unknown(given: &Assignment) -> String {
+    let advice = match keys::nearest(&given.key) {
+        Some(key) if given.source.starts_with(PREFIX) => {
+            format!("Did you mean {} (`{key}`)?", variable_of_key(&key))
         }
-        (Some(key), _) => format!("Did you mean `{key}`?"),
-        (None, _) => "`dedup-gate config show` lists the settings.".into(),
+        Some(key) => format!("Did you mean `{key}`?"),
+        None => "`dedup-gate config show` lists the settings.".into(),
     };
     format!("Unknown setting `{}` ({}). {advice}", given.key, given.source)
 }

@@ -1,42 +1,53 @@
 //! The settings: defaults, then a TOML file, then the environment, then flags.
+//!
+//! To add a setting, add a field with a default below. Its key, variable, errors and line in
+//! `config show` follow from that. Limits go in `checks`.
 
 mod checks;
-mod environment;
-mod file;
-mod flags;
-mod given;
 mod keys;
 mod load;
+mod sources;
 mod values;
 
 use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::time::Duration;
 
 use bytesize::ByteSize;
-use secrecy::SecretString;
 use serde::{Deserialize, Serialize};
 
-use crate::cli::{Failure, Outcome};
 use crate::engine::EngineSettings;
 use crate::gate::{GateSettings, Incidents, KeepIgnored};
 use crate::kafka::{ConnectionConfig, TokenSource};
-use crate::observe::{HttpSettings, Identity, Observer, Questions, Traces};
 use crate::rule::{Placement, Rule, RuleSettings};
-pub use flags::Flags;
-pub use keys::Shown;
+pub use keys::ListedSetting;
+pub use sources::Assignment;
+pub use values::{CommandLine, Secret};
 
 /// Starts the key of each librdkafka property.
 pub const PROPERTIES: &str = "kafka.properties.";
 
+/// Wrong or missing settings. The process exits with 2.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Error(pub String);
+
+impl Error {
+    /// Fails with one line for each problem, if there is any.
+    fn of_all(problems: impl IntoIterator<Item = String>) -> Result<(), Self> {
+        let lines = Vec::from_iter(problems);
+        if lines.is_empty() { Ok(()) } else { Err(Self(lines.join("\n"))) }
+    }
+}
+
 /// What is required stays optional here, because most commands need only some of it.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Settings {
     pub component: Option<String>,
     pub namespace: Option<String>,
+    #[serde(with = "values")]
     pub threads: NonZeroUsize,
     pub kafka: KafkaSettings,
     pub input: InputSettings,
@@ -47,28 +58,27 @@ pub struct Settings {
     pub http: HttpSettings,
     pub log: LogSettings,
     /// Where each setting that is not a default came from.
-    sources: BTreeMap<String, given::Source>,
+    #[serde(skip)]
+    sources: BTreeMap<String, String>,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct KafkaSettings {
     pub brokers: Vec<String>,
-    /// By the names of [`crate::kafka::properties::canonical`].
-    pub properties: BTreeMap<String, SecretString>,
     pub oauth_token_file: Option<PathBuf>,
     pub oauth_token_command: Option<CommandLine>,
-    /// The file of each property that came from one.
-    secret_files: BTreeMap<String, PathBuf>,
+    /// By the names of [`crate::kafka::properties::canonical`].
+    #[serde(serialize_with = "values::show_properties")]
+    pub properties: BTreeMap<String, Secret>,
 }
-
-/// A program and its arguments, any of which may be a secret.
-#[derive(Clone, Debug)]
-pub struct CommandLine(Vec<SecretString>);
 
 impl KafkaSettings {
     fn connection(&self) -> ConnectionConfig {
-        let mut connection = ConnectionConfig::new(self.brokers.join(","), self.properties.clone());
-        connection.secret_files.clone_from(&self.secret_files);
+        let texts = self.properties.iter().map(|(name, value)| (name.clone(), value.text().clone()));
+        let files =
+            self.properties.iter().filter_map(|(name, value)| Some((name.clone(), value.file()?.clone())));
+        let mut connection = ConnectionConfig::new(self.brokers.join(","), texts.collect());
+        connection.secret_files = files.collect();
         connection.token_source = match (&self.oauth_token_file, &self.oauth_token_command) {
             (Some(path), _) => TokenSource::File(path.clone()),
             (None, Some(CommandLine(words))) => TokenSource::Command(words.clone()),
@@ -81,42 +91,53 @@ impl KafkaSettings {
     }
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct InputSettings {
     pub topic: Option<String>,
-    pub start: Start,
+    pub start: InputStart,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Start {
+pub enum InputStart {
     #[default]
     Earliest,
     Latest,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct OutputSettings {
     pub topic: Option<String>,
     pub keep_ignored: KeepIgnored,
     pub incident_topic: Option<String>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct StateSettings {
     pub dir: PathBuf,
+    #[serde(with = "values")]
     pub memory: ByteSize,
+    #[serde(with = "values")]
     pub retention: Duration,
     pub placement: Placement,
     pub standby: bool,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct CommitSettings {
+    #[serde(with = "values")]
     pub interval: Duration,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct HttpSettings {
+    #[serde(with = "values")]
+    pub listen: SocketAddr,
+    /// Guards whatever shows ids or data.
+    pub token: Option<Secret>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct LogSettings {
     pub format: LogFormat,
     pub level: LogLevel,
@@ -160,11 +181,7 @@ impl Default for Settings {
                 standby: false,
             },
             commit: CommitSettings { interval: Duration::from_millis(100) },
-            http: HttpSettings {
-                listen: SocketAddr::from((Ipv4Addr::LOCALHOST, 9464)),
-                token: None,
-                token_file: None,
-            },
+            http: HttpSettings { listen: SocketAddr::from((Ipv4Addr::LOCALHOST, 9464)), token: None },
             log: LogSettings { format: LogFormat::Text, level: LogLevel::Info },
             sources: BTreeMap::new(),
         }
@@ -172,30 +189,30 @@ impl Default for Settings {
 }
 
 impl Settings {
-    pub fn component(&self) -> Outcome<&str> {
+    pub fn component(&self) -> Result<&str, Error> {
         self.component.as_deref().ok_or_else(|| missing("component", "--component"))
     }
 
-    pub fn input_topic(&self) -> Outcome<&str> {
+    pub fn input_topic(&self) -> Result<&str, Error> {
         self.input.topic.as_deref().ok_or_else(|| missing("input.topic", "--input"))
     }
 
-    pub fn output_topic(&self) -> Outcome<&str> {
+    pub fn output_topic(&self) -> Result<&str, Error> {
         self.output.topic.as_deref().ok_or_else(|| missing("output.topic", "--output"))
     }
 
-    pub fn connection(&self) -> Outcome<ConnectionConfig> {
+    pub fn connection(&self) -> Result<ConnectionConfig, Error> {
         if self.kafka.brokers.is_empty() {
             return Err(missing("kafka.brokers", "--brokers"));
         }
         Ok(self.kafka.connection())
     }
 
-    pub fn compiled_rule(&self) -> Outcome<Rule> {
-        Rule::compile(&self.rule).map_err(Failure::Usage)
+    pub fn compiled_rule(&self) -> Result<Rule, Error> {
+        Rule::compile(&self.rule).map_err(Error)
     }
 
-    pub fn gate(&self) -> Outcome<GateSettings> {
+    pub fn gate(&self) -> Result<GateSettings, Error> {
         let incidents = match (&self.output.incident_topic, &self.namespace) {
             (Some(_), Some(namespace)) => {
                 Some(Incidents { namespace: namespace.clone(), component: self.component()?.into() })
@@ -221,42 +238,19 @@ impl Settings {
         }
     }
 
-    /// Starts HTTP and traces. Call it on the thread that will answer the [`Questions`].
-    pub fn start_observer(&self) -> Outcome<(Arc<Observer>, Questions)> {
-        let identity = Identity {
-            component: self.component()?.into(),
-            namespace: self.namespace.clone(),
-            input_topic: self.input_topic()?.into(),
-            output_topic: self.output_topic()?.into(),
-            state_dir: self.state.dir.clone(),
-        };
-        let traces = Traces::from_environment(&identity).map_err(Failure::Usage)?;
-        Ok(Observer::start(&self.http, identity, traces, std::thread::current())?)
-    }
-
     /// Names at once all that a running gate needs and lacks.
-    pub fn require_complete(&self) -> Outcome {
+    pub fn require_complete(&self) -> Result<(), Error> {
         let lacking = [
             self.connection().err(),
             self.component().err(),
             self.input_topic().err(),
             self.output_topic().err(),
         ];
-        let messages: Vec<_> = (lacking.into_iter().flatten())
-            .filter_map(|failure| if let Failure::Usage(message) = failure { Some(message) } else { None })
-            .collect();
-        if messages.is_empty() { Ok(()) } else { Err(Failure::Usage(messages.join("\n"))) }
-    }
-
-    /// Whether the user set this key, such as `rule.id`, rather than leaving its default.
-    pub fn is_given(&self, key: &str) -> bool {
-        self.sources.contains_key(key)
+        Error::of_all(lacking.into_iter().flatten().map(|error| error.0))
     }
 }
 
-fn missing(key: &str, flag: &str) -> Failure {
-    let variable = environment::variable(key);
-    Failure::Usage(format!(
-        "`{key}` is required: give {flag}, set {variable}, or put it in the --config file"
-    ))
+fn missing(key: &str, flag: &str) -> Error {
+    let variable = sources::variable_of_key(key);
+    Error(format!("`{key}` is required: give {flag}, set {variable}, or put it in the --config file"))
 }

@@ -1,162 +1,143 @@
-//! The types that settings have: how each is read from text, and shown.
+//! How the types that serde does not know are read and shown.
 
+use std::collections::BTreeMap;
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use bytesize::ByteSize;
-use secrecy::SecretString;
-use serde::Deserialize;
-use serde::de::value::{Error, StrDeserializer};
-use serde_json::{Value, json};
+use secrecy::{ExposeSecret, SecretString};
+use serde::de::Error as _;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde_json::Value;
 
-use super::given::Raw;
-use super::{CommandLine, LogFormat, LogLevel, Start};
-use crate::gate::KeepIgnored;
-use crate::rule::{Mode, OnInvalid, Placement, SameTime, TimeFormat, Tombstones};
+use crate::kafka::properties;
 
-pub const HIDDEN: &str = "<hidden>";
+pub const NOT_A_LIST: &str = "expected one value, not a list";
+const HIDDEN: &str = "<hidden>";
 
-pub trait Setting: Sized {
-    fn parse(text: &str) -> Result<Self, String>;
+/// A value that is never shown. A setting `KEY` of this type can also be given as `KEY_file`.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(untagged, expecting = "expected one value, not a list")]
+pub enum Secret {
+    Inline(SecretString),
+    FromFile { text: SecretString, file: PathBuf },
+}
 
-    fn show(&self) -> Value;
+impl Secret {
+    /// The value at the start of the process.
+    pub fn text(&self) -> &SecretString {
+        let (Self::Inline(text) | Self::FromFile { text, .. }) = self;
+        text
+    }
 
-    fn read(raw: &Raw) -> Result<Self, String> {
-        Self::parse(raw.text()?)
+    /// The file to read again for a renewed value.
+    pub fn file(&self) -> Option<&PathBuf> {
+        if let Self::FromFile { file, .. } = self { Some(file) } else { None }
     }
 }
 
-fn expected(what: &str, text: &str) -> String {
-    format!("expected {what}, not `{text}`")
-}
-
-impl Setting for String {
-    fn parse(text: &str) -> Result<Self, String> {
-        if text.is_empty() { Err("it is empty".into()) } else { Ok(text.into()) }
-    }
-
-    fn show(&self) -> Value {
-        json!(self)
+impl Serialize for Secret {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        to.serialize_str(HIDDEN)
     }
 }
 
-impl Setting for PathBuf {
-    fn parse(text: &str) -> Result<Self, String> {
-        String::parse(text).map(Self::from)
-    }
+/// Shows the librdkafka properties that hold no secret.
+pub fn show_properties<S: Serializer>(all: &BTreeMap<String, Secret>, to: S) -> Result<S::Ok, S::Error> {
+    to.collect_map(all.iter().map(|(name, value)| match value {
+        Secret::Inline(text) if !properties::is_secret(name) => (name, text.expose_secret()),
+        _ => (name, HIDDEN),
+    }))
+}
 
-    fn show(&self) -> Value {
-        json!(self.to_string_lossy())
+/// A program and its arguments, any of which may be a secret. A string is run by the shell.
+#[derive(Clone, Debug)]
+pub struct CommandLine(pub(super) Vec<SecretString>);
+
+impl<'de> Deserialize<'de> for CommandLine {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        let words = match Value::deserialize(from)? {
+            Value::String(text) => as_list(&text).unwrap_or(vec!["/bin/sh".into(), "-c".into(), text]),
+            list => Vec::deserialize(list).unwrap_or_default(),
+        };
+        if words.is_empty() {
+            return Err(D::Error::custom("expected a program and its arguments"));
+        }
+        Ok(Self(words.into_iter().map(Into::into).collect()))
     }
 }
 
-impl Setting for SecretString {
-    fn parse(text: &str) -> Result<Self, String> {
-        Ok(text.into())
-    }
-
-    fn show(&self) -> Value {
-        json!(HIDDEN)
+impl Serialize for CommandLine {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        to.serialize_str(HIDDEN)
     }
 }
 
-/// An empty value takes back what an earlier layer set.
-impl<T: Setting> Setting for Option<T> {
-    fn parse(text: &str) -> Result<Self, String> {
-        (!text.is_empty()).then(|| T::parse(text)).transpose()
-    }
-
-    fn show(&self) -> Value {
-        self.as_ref().map_or(Value::Null, T::show)
-    }
-
-    fn read(raw: &Raw) -> Result<Self, String> {
-        raw.text().map_or_else(|_| T::read(raw).map(Some), Self::parse)
-    }
-}
-
-fn as_list(text: &str) -> Option<Vec<String>> {
+/// Reads a list in TOML's syntax, as a variable holds it.
+pub fn as_list(text: &str) -> Option<Vec<String>> {
     text.parse::<toml::Value>().ok()?.try_into().ok()
 }
 
-/// A list is run as it is, and a string by the shell.
-impl Setting for CommandLine {
-    fn parse(text: &str) -> Result<Self, String> {
-        let by_shell = || ["/bin/sh", "-c", text].map(String::from).into();
-        Self::read(&Raw::List(as_list(text).unwrap_or_else(by_shell)))
+pub fn expected(what: &str, text: &str) -> String {
+    format!("expected {what}, not `{text}`")
+}
+
+/// A type for fields with `#[serde(with = "values")]`, whose error shows an example.
+pub trait TextValue: Sized {
+    const EXPECTED: &str;
+    fn parse(text: &str) -> Option<Self>;
+    fn show(&self) -> impl Serialize;
+}
+
+pub fn serialize<S: Serializer>(value: &impl TextValue, to: S) -> Result<S::Ok, S::Error> {
+    value.show().serialize(to)
+}
+
+pub fn deserialize<'de, D: Deserializer<'de>, T: TextValue>(from: D) -> Result<T, D::Error> {
+    let text = match Value::deserialize(from)? {
+        Value::Array(_) => return Err(D::Error::custom(NOT_A_LIST)),
+        Value::String(text) => text,
+        number => number.to_string(),
+    };
+    T::parse(&text).ok_or_else(|| D::Error::custom(expected(T::EXPECTED, &text)))
+}
+
+impl TextValue for NonZeroUsize {
+    const EXPECTED: &str = "a whole number from 1";
+
+    fn parse(text: &str) -> Option<Self> {
+        text.parse().ok()
     }
 
-    fn show(&self) -> Value {
-        json!(HIDDEN)
-    }
-
-    fn read(raw: &Raw) -> Result<Self, String> {
-        match raw {
-            Raw::Text(text) => Self::parse(text),
-            Raw::List(words) if words.is_empty() => Err("expected a program and its arguments".into()),
-            Raw::List(words) => Ok(Self(words.iter().map(|word| word.as_str().into()).collect())),
-        }
+    fn show(&self) -> impl Serialize {
+        self
     }
 }
 
-impl Setting for Vec<String> {
-    fn parse(text: &str) -> Result<Self, String> {
-        Ok(as_list(text).unwrap_or_else(|| if text.is_empty() { Vec::new() } else { vec![text.into()] }))
+impl TextValue for Duration {
+    const EXPECTED: &str = "a duration such as 100ms, 12h or 30d";
+
+    fn parse(text: &str) -> Option<Self> {
+        humantime::parse_duration(text).ok()
     }
 
-    fn show(&self) -> Value {
-        json!(self)
-    }
-
-    fn read(raw: &Raw) -> Result<Self, String> {
-        match raw {
-            Raw::Text(text) => Self::parse(text),
-            Raw::List(items) => Ok(items.clone()),
-        }
+    fn show(&self) -> impl Serialize {
+        let units_ms = [(86_400_000, "d"), (3_600_000, "h"), (60_000, "m"), (1000, "s"), (1, "ms")];
+        in_largest_unit(self.as_nanos(), &units_ms.map(|(ms, unit)| (ms * 1_000_000, unit)), "ns")
     }
 }
 
-impl Setting for bool {
-    fn parse(text: &str) -> Result<Self, String> {
-        text.to_lowercase().parse().map_err(|_| expected("true or false", text))
+impl TextValue for ByteSize {
+    const EXPECTED: &str = "a size such as 256MiB or 2GiB";
+
+    fn parse(text: &str) -> Option<Self> {
+        text.parse().ok()
     }
 
-    fn show(&self) -> Value {
-        json!(self)
-    }
-}
-
-impl Setting for NonZeroUsize {
-    fn parse(text: &str) -> Result<Self, String> {
-        text.parse().map_err(|_| expected("a whole number from 1", text))
-    }
-
-    fn show(&self) -> Value {
-        json!(self)
-    }
-}
-
-impl Setting for Duration {
-    fn parse(text: &str) -> Result<Self, String> {
-        humantime::parse_duration(text).map_err(|_| expected("a duration such as 100ms, 12h or 30d", text))
-    }
-
-    fn show(&self) -> Value {
-        let units = [(86_400_000, "d"), (3_600_000, "h"), (60_000, "m"), (1000, "s"), (1, "ms")];
-        let units = units.map(|(ms, unit): (u128, _)| (ms * 1_000_000, unit));
-        json!(in_largest_unit(self.as_nanos(), &units, "ns"))
-    }
-}
-
-impl Setting for ByteSize {
-    fn parse(text: &str) -> Result<Self, String> {
-        text.parse().map_err(|_| expected("a size such as 256MiB or 2GiB", text))
-    }
-
-    fn show(&self) -> Value {
-        json!(in_largest_unit(self.0.into(), &[(1 << 30, "GiB"), (1 << 20, "MiB"), (1_000_000, "MB")], "B"))
+    fn show(&self) -> impl Serialize {
+        in_largest_unit(self.0.into(), &[(1 << 30, "GiB"), (1 << 20, "MiB"), (1_000_000, "MB")], "B")
     }
 }
 
@@ -167,41 +148,14 @@ fn in_largest_unit(amount: u128, units: &[(u128, &str)], smallest: &str) -> Stri
     format!("{}{unit}", amount / size)
 }
 
-impl Setting for SocketAddr {
-    fn parse(text: &str) -> Result<Self, String> {
-        let address = text.to_socket_addrs().ok().and_then(|found| found.min_by_key(Self::is_ipv6));
-        address.ok_or_else(|| expected("an address such as 127.0.0.1:9464 or 0.0.0.0:9464", text))
+impl TextValue for SocketAddr {
+    const EXPECTED: &str = "an address such as 127.0.0.1:9464 or 0.0.0.0:9464";
+
+    fn parse(text: &str) -> Option<Self> {
+        text.to_socket_addrs().ok()?.min_by_key(Self::is_ipv6)
     }
 
-    fn show(&self) -> Value {
-        json!(self)
+    fn show(&self) -> impl Serialize {
+        self.to_string()
     }
 }
-
-macro_rules! choices {
-    ($($choice:ty),*) => {$(
-        impl Setting for $choice {
-            fn parse(text: &str) -> Result<Self, String> {
-                Self::deserialize(StrDeserializer::<Error>::new(&text.to_lowercase()))
-                    .map_err(|error| error.to_string().replacen("variant", "value", 1))
-            }
-
-            fn show(&self) -> Value {
-                json!(self)
-            }
-        }
-    )*};
-}
-
-choices!(
-    KeepIgnored,
-    LogFormat,
-    LogLevel,
-    Mode,
-    OnInvalid,
-    Placement,
-    SameTime,
-    Start,
-    TimeFormat,
-    Tombstones
-);

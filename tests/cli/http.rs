@@ -9,31 +9,30 @@ use std::time::Duration;
 use dedup_gate::engine::{Listener, ShardState, Status};
 use dedup_gate::gate::{Lookup, Tally, Watcher};
 use dedup_gate::kafka::Lag;
-use dedup_gate::observe::{HttpSettings, Identity, Observer, Questions};
+use dedup_gate::observe::{LookupQueue, Observer};
 use dedup_gate::rule::{Reason, Stored};
+use dedup_gate::settings::Settings;
 use serde_json::{Value, json};
 
 use crate::support::{Metrics, Reply, free_port, http_client, http_get, scratch_dir, wait_for};
 
 pub struct Server {
     pub observer: Arc<Observer>,
-    questions: Questions,
+    lookups: LookupQueue,
     address: String,
 }
 
 impl Server {
     pub fn start() -> Self {
         let address = format!("127.0.0.1:{}", free_port());
-        let identity = Identity {
-            component: "orders".into(),
-            namespace: None,
-            input_topic: "raw".into(),
-            output_topic: "clean".into(),
-            state_dir: scratch_dir("state"),
-        };
-        let settings = HttpSettings { listen: address.parse().unwrap(), token: None, token_file: None };
-        let (observer, questions) = Observer::start(&settings, identity, None, thread::current()).unwrap();
-        Self { observer, questions, address }
+        let mut settings = Settings::default();
+        settings.component = Some("orders".into());
+        settings.input.topic = Some("raw".into());
+        settings.output.topic = Some("clean".into());
+        settings.state.dir = scratch_dir("state");
+        settings.http.listen = address.parse().unwrap();
+        let (observer, lookups) = Observer::start(&settings).unwrap();
+        Self { observer, lookups, address }
     }
 
     pub fn get(&self, path: &str) -> Reply {
@@ -48,9 +47,9 @@ impl Server {
     fn look_up(&self, escaped: &str, answer: &Lookup) -> (Vec<u8>, u16, Value) {
         let url = format!("http://{}/ids/{escaped}", self.address);
         let client = thread::spawn(move || http_get(&url).unwrap());
-        let asked = wait_for("the question", || {
+        let asked = wait_for("the lookup", || {
             let mut asked = None;
-            self.questions.answer(|id| {
+            self.lookups.answer(|id| {
                 asked = Some(id.to_vec());
                 answer.clone()
             });

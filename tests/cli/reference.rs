@@ -63,15 +63,15 @@ fn assert_examples_parse(text: &str) {
 #[test]
 fn the_settings_page_has_every_key_with_its_default() {
     let documented = table(&section("docs/settings.md", "Reference"));
-    let shown = Settings::default().shown();
-    let keys: BTreeSet<_> = shown.iter().map(|setting| &setting.key).collect();
-    assert_eq!(documented.keys().collect::<BTreeSet<_>>(), keys);
-    for setting in shown.iter().filter(|setting| setting.key != "threads") {
-        match documented[&setting.key].as_str() {
+    let shown = Settings::default().list();
+    let keys: BTreeSet<_> = shown.iter().map(|setting| setting.key()).collect();
+    assert_eq!(documented.keys().cloned().collect::<BTreeSet<_>>(), keys);
+    for setting in shown.iter().filter(|setting| setting.key() != "threads") {
+        match documented[&setting.key()].as_str() {
             "required" | "none" => {
                 assert!(setting.value.as_array().map_or(setting.value.is_null(), Vec::is_empty))
             }
-            default => assert_eq!(default, setting.value.to_string(), "{}", setting.key),
+            default => assert_eq!(default, setting.value.to_string(), "{}", setting.key()),
         }
     }
 }

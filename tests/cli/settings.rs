@@ -146,3 +146,25 @@ fn what_is_shown_loads_as_the_same_settings() {
     assert!(shown.contains("retention = \"36h\"  # --set"), "{shown}");
     assert_eq!(effective(&["-c", &file(shown)], &[]), effective(&flags, &[]));
 }
+
+#[test]
+fn choices_ignore_case_and_an_empty_value_unsets() {
+    let variables = [("DEDUP_GATE_LOG__LEVEL", "DEBUG"), ("DEDUP_GATE_NAMESPACE", "sales")];
+    let settings = effective(&["--set", "namespace="], &variables);
+    assert_eq!((&settings["log"]["level"], &settings["namespace"]), (&json!("debug"), &json!(null)));
+}
+
+#[test]
+fn every_mistake_is_named_at_once_unless_it_is_overridden() {
+    let path = file("threads = 'many'\nstate.memory = 'much'\nhttp.token_file = 'missing'");
+    show(&["-c", &path], &[]).assert(2, &["line 1): expected", "line 2): expected", "line 3): Cannot read"]);
+    show(&["-c", &path, "--set", "threads=2", "--set", "state.memory=1GiB", "--set", "http.token=a"], &[])
+        .assert(0, &[]);
+}
+
+#[test]
+fn only_a_secret_can_come_from_a_file() {
+    for key in ["component_file", "state.retention_file", "kafka.oauth_token_command_file"] {
+        show(&["--set", &format!("{key}={}", file("text"))], &[]).assert(2, &["Unknown setting", key]);
+    }
+}

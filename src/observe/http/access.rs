@@ -1,4 +1,4 @@
-//! Who may see what.
+//! Decides which requests may see ids and data.
 
 use std::net::IpAddr;
 use std::path::PathBuf;
@@ -11,10 +11,10 @@ use secrecy::{ExposeSecret, SecretString};
 use serde::Serialize;
 use subtle::ConstantTimeEq;
 
-use crate::observe::HttpSettings;
+use crate::settings::{HttpSettings, Secret};
 use crate::wire::secret_file::read_secret;
 
-pub struct Access {
+pub struct AccessControl {
     on_loopback: bool,
     token: Mutex<Option<SecretString>>,
     token_file: Option<PathBuf>,
@@ -23,38 +23,38 @@ pub struct Access {
 /// Whether a request may see ids and data.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Clearance {
+pub enum Authorization {
     Granted,
     NeedsToken,
     /// The address is not loopback, and no token is set.
     Off,
 }
 
-impl Access {
+impl AccessControl {
     pub fn new(settings: &HttpSettings) -> Self {
         Self {
             on_loopback: settings.listen.ip().is_loopback(),
-            token: Mutex::new(settings.token.clone()),
-            token_file: settings.token_file.clone(),
+            token: Mutex::new(settings.token.as_ref().map(Secret::text).cloned()),
+            token_file: settings.token.as_ref().and_then(Secret::file).cloned(),
         }
     }
 
-    /// A web page can point its own name at 127.0.0.1, and then read from there as its own origin.
-    pub fn admits_host(&self, headers: &HeaderMap) -> bool {
+    /// Stops DNS rebinding, where a web page points its own host name at 127.0.0.1 to read from it.
+    pub fn allows_host(&self, headers: &HeaderMap) -> bool {
         !self.on_loopback || headers.get_all(HOST).iter().all(names_loopback)
     }
 
-    pub fn clearance(&self, headers: &HeaderMap) -> Clearance {
+    pub fn authorize(&self, headers: &HeaderMap) -> Authorization {
         let mut token = self.token.lock();
-        // While the file is missing or empty, its last token stays in force.
+        // While the file is missing or empty, the last token read stays valid.
         if let Some(renewed) = self.token_file.as_ref().and_then(|path| read_secret(path).ok()) {
             *token = Some(renewed.into());
         }
         let Some(token) = &*token else {
-            return if self.on_loopback { Clearance::Granted } else { Clearance::Off };
+            return if self.on_loopback { Authorization::Granted } else { Authorization::Off };
         };
         let is_right = |given: &str| bool::from(given.as_bytes().ct_eq(token.expose_secret().as_bytes()));
-        if bearer(headers).is_some_and(is_right) { Clearance::Granted } else { Clearance::NeedsToken }
+        if bearer(headers).is_some_and(is_right) { Authorization::Granted } else { Authorization::NeedsToken }
     }
 }
 

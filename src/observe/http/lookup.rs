@@ -9,27 +9,30 @@ use axum::http::{HeaderMap, StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
 use serde_json::json;
 
-use super::Site;
-use super::access::Clearance;
+use super::ServerState;
+use super::access::Authorization;
 use crate::event::{millis_text, time_text};
 use crate::gate::Lookup;
 use crate::rule::{Stored, id_text};
 
-pub async fn get(State(site): State<Arc<Site>>, uri: Uri, headers: HeaderMap) -> Response {
-    match site.access.clearance(&headers) {
-        Clearance::Granted => {}
-        Clearance::NeedsToken => {
+pub async fn get(State(server): State<Arc<ServerState>>, uri: Uri, headers: HeaderMap) -> Response {
+    match server.access.authorize(&headers) {
+        Authorization::Granted => {}
+        Authorization::NeedsToken => {
             let refusal = error(StatusCode::UNAUTHORIZED, "Lookups need `http.token` as a bearer token");
             return ([(WWW_AUTHENTICATE, "Bearer")], refusal).into_response();
         }
-        Clearance::Off => {
-            return error(StatusCode::FORBIDDEN, "Off loopback, lookups are off until `http.token` is set");
+        Authorization::Off => {
+            return error(
+                StatusCode::FORBIDDEN,
+                "Lookups are disabled, because `http.listen` is not a loopback address. Set `http.token` to enable them",
+            );
         }
     }
     // Decoded here rather than by the router, since an id need not be UTF-8.
     let escaped = uri.path().strip_prefix("/ids/").unwrap_or_default();
     let id = id_text::parse(&Vec::from_iter(percent_encoding::percent_decode_str(escaped)));
-    match site.asker.ask(id.clone()).await {
+    match server.lookups.look_up(id.clone()).await {
         Lookup::Found { shard, stored } => found(&id, shard, stored),
         Lookup::Unknown => error(StatusCode::NOT_FOUND, "No record: the next event of this id proceeds"),
         Lookup::Elsewhere { shard } => {

@@ -1,4 +1,4 @@
-//! The HTTP server. It has one thread of its own, and a bound on all that a client can hold.
+//! The HTTP server. It runs on its own thread, and limits the number, age and size of connections.
 
 mod access;
 mod lookup;
@@ -18,29 +18,34 @@ use hyper_util::service::TowerToHyperService;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinHandle;
 
-use super::questions::Asker;
-use super::{HttpSettings, Observer};
-use access::Access;
+use super::Observer;
+use super::lookups::LookupClient;
+use crate::settings::HttpSettings;
+use access::AccessControl;
 
-const MOST_CONNECTIONS: usize = 128;
-const LONGEST_CONNECTION: Duration = Duration::from_secs(10);
-/// Holds the longest id with every byte escaped.
-const LARGEST_REQUEST_BYTES: usize = 32 << 10;
+const MAX_CONNECTIONS: usize = 128;
+const CONNECTION_TIMEOUT: Duration = Duration::from_secs(10);
+/// Enough for the longest id with every byte escaped.
+const MAX_REQUEST_BYTES: usize = 32 << 10;
 
-struct Site {
+struct ServerState {
     observer: Arc<Observer>,
-    asker: Asker,
-    access: Access,
+    lookups: LookupClient,
+    access: AccessControl,
 }
 
 /// Returns the address that was bound.
-pub fn start(settings: &HttpSettings, observer: Arc<Observer>, asker: Asker) -> anyhow::Result<SocketAddr> {
+pub fn start(
+    settings: &HttpSettings,
+    observer: Arc<Observer>,
+    lookups: LookupClient,
+) -> anyhow::Result<SocketAddr> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let listener = runtime.block_on(TcpListener::bind(settings.listen)).with_context(|| {
         format!("Cannot serve HTTP on {} (choose another address with --listen)", settings.listen)
     })?;
     let address = listener.local_addr()?;
-    let router = routes::router(Site { observer, asker, access: Access::new(settings) });
+    let router = routes::router(ServerState { observer, lookups, access: AccessControl::new(settings) });
     std::thread::Builder::new()
         .name("http".into())
         .spawn(move || runtime.block_on(accept(listener, router)))?;
@@ -51,13 +56,13 @@ async fn accept(listener: TcpListener, router: Router) {
     let mut open = VecDeque::<JoinHandle<()>>::new();
     loop {
         let Ok((stream, _)) = listener.accept().await else {
-            // Such as having no file descriptor left, which spinning would not cure.
+            // The process may be out of file descriptors. Retrying at once would only spin.
             tokio::time::sleep(Duration::from_millis(100)).await;
             continue;
         };
         open.retain(|connection| !connection.is_finished());
-        // The oldest gives way. Refusing the newest would let idle clients fail the liveness probe.
-        if open.len() >= MOST_CONNECTIONS
+        // Close the oldest connection. Refusing new ones would let idle clients fail the liveness probe.
+        if open.len() >= MAX_CONNECTIONS
             && let Some(oldest) = open.pop_front()
         {
             oldest.abort();
@@ -71,8 +76,8 @@ async fn serve(stream: TcpStream, router: Router) {
     let connection = http1::Builder::new()
         .keep_alive(false)
         .half_close(true)
-        .max_buf_size(LARGEST_REQUEST_BYTES)
+        .max_buf_size(MAX_REQUEST_BYTES)
         .serve_connection(TokioIo::new(stream), TowerToHyperService::new(router));
-    // A slow or broken client is not the operator's problem.
-    let _ = tokio::time::timeout(LONGEST_CONNECTION, connection).await;
+    // A slow or broken client is not worth a line in the log.
+    let _ = tokio::time::timeout(CONNECTION_TIMEOUT, connection).await;
 }

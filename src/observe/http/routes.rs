@@ -1,4 +1,4 @@
-//! The paths. None changes anything.
+//! The routes. All of them are read-only.
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -11,7 +11,7 @@ use axum::middleware::{self, Next};
 use axum::response::{Html, IntoResponse, Response};
 use axum::routing::get;
 
-use super::{Site, lookup, status};
+use super::{ServerState, lookup, status};
 
 const PAGE: &str = include_str!("../page/index.html");
 const STYLE: &str = include_str!("../page/page.css");
@@ -20,8 +20,8 @@ const SCRIPT: &str = include_str!("../page/page.js");
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; \
                       img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
 
-pub fn router(site: Site) -> Router {
-    let site = Arc::new(site);
+pub fn router(server: ServerState) -> Router {
+    let server = Arc::new(server);
     Router::new()
         .route("/", get(Html(PAGE)))
         .route("/page.css", get(([(CONTENT_TYPE, "text/css; charset=utf-8")], STYLE)))
@@ -31,12 +31,12 @@ pub fn router(site: Site) -> Router {
         .route("/metrics", get(metrics))
         .route("/healthz", get(health))
         .route("/readyz", get(readiness))
-        .layer(middleware::from_fn_with_state(site.clone(), guard))
-        .with_state(site)
+        .layer(middleware::from_fn_with_state(server.clone(), guard))
+        .with_state(server)
 }
 
-async fn guard(State(site): State<Arc<Site>>, request: Request, next: Next) -> Response {
-    if !site.access.admits_host(request.headers()) {
+async fn guard(State(server): State<Arc<ServerState>>, request: Request, next: Next) -> Response {
+    if !server.access.allows_host(request.headers()) {
         return (StatusCode::FORBIDDEN, "On loopback, the Host must be localhost or a loopback address\n")
             .into_response();
     }
@@ -45,21 +45,21 @@ async fn guard(State(site): State<Arc<Site>>, request: Request, next: Next) -> R
     (headers, next.run(request).await).into_response()
 }
 
-async fn metrics(State(site): State<Arc<Site>>) -> Response {
-    let observer = &site.observer;
-    let recent = observer.recent().clone();
-    match observer.metrics.scrape(&recent, &observer.identity.state_dir) {
+async fn metrics(State(server): State<Arc<ServerState>>) -> Response {
+    let observer = &server.observer;
+    let activity = observer.activity().clone();
+    match observer.metrics.scrape(&activity, &observer.identity.state_dir) {
         Ok(text) => ([(CONTENT_TYPE, prometheus::TEXT_FORMAT)], text).into_response(),
         Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()).into_response(),
     }
 }
 
-async fn health(State(site): State<Arc<Site>>) -> (StatusCode, String) {
-    probe(site.observer.recent().why_unhealthy(Instant::now()))
+async fn health(State(server): State<Arc<ServerState>>) -> (StatusCode, String) {
+    probe(server.observer.activity().why_unhealthy(Instant::now()))
 }
 
-async fn readiness(State(site): State<Arc<Site>>) -> (StatusCode, String) {
-    probe(site.observer.recent().why_not_ready(Instant::now()))
+async fn readiness(State(server): State<Arc<ServerState>>) -> (StatusCode, String) {
+    probe(server.observer.activity().why_not_ready(Instant::now()))
 }
 
 fn probe(why_not: Option<String>) -> (StatusCode, String) {

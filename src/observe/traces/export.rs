@@ -24,7 +24,7 @@ pub fn processor(identity: &Identity) -> Result<Option<BatchSpanProcessor>, Stri
     if variable("OTEL_BSP_MAX_QUEUE_SIZE").is_none() {
         batching = batching.with_max_queue_size(QUEUED_SPANS);
     }
-    let exporter = Logged { otlp, failing: AtomicBool::new(false) };
+    let exporter = LoggingExporter { otlp, failing: AtomicBool::new(false) };
     let mut processor = BatchSpanProcessor::builder(exporter).with_batch_config(batching.build()).build();
     processor.set_resource(&resource(identity));
     Ok(Some(processor))
@@ -62,7 +62,7 @@ fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty()).map(|value| value.to_lowercase())
 }
 
-/// The component names the service, unless the variables do.
+/// The service is named after the component, unless the `OTEL_*` variables name it.
 fn resource(identity: &Identity) -> Resource {
     let detected = Resource::builder().build();
     let defaults = [
@@ -70,29 +70,31 @@ fn resource(identity: &Identity) -> Resource {
         ("service.namespace", identity.namespace.as_deref()),
         ("service.version", Some(env!("CARGO_PKG_VERSION"))),
     ];
-    let is_open =
+    let is_unset =
         |key| detected.get(&Key::new(key)).is_none_or(|name| name.as_str().starts_with("unknown_service"));
-    let attributes = (defaults.into_iter().filter(|&(key, _)| is_open(key)))
+    let attributes = (defaults.into_iter().filter(|&(key, _)| is_unset(key)))
         .filter_map(|(key, value)| Some(KeyValue::new(key, value?.to_owned())));
     Resource::builder().with_attributes(attributes).build()
 }
 
-/// Says once that exports fail. The SDK would say nothing.
+/// Logs when exports start and stop failing. The SDK itself logs nothing.
 #[derive(Debug)]
-struct Logged {
+struct LoggingExporter {
     otlp: opentelemetry_otlp::SpanExporter,
     failing: AtomicBool,
 }
 
-impl SpanExporter for Logged {
+impl SpanExporter for LoggingExporter {
     async fn export(&self, batch: Vec<SpanData>) -> OTelSdkResult {
         let result = self.otlp.export(batch).await;
         // The error is left out: it may quote a URL with credentials.
         match (self.failing.swap(result.is_err(), Ordering::Relaxed), result.is_err()) {
             (false, true) => {
-                tracing::warn!("The OTLP endpoint takes no traces; they are dropped until it does")
+                tracing::warn!(
+                    "Cannot export traces to the OTLP endpoint. They are dropped until it works again"
+                )
             }
-            (true, false) => tracing::info!("The OTLP endpoint takes traces again"),
+            (true, false) => tracing::info!("Exporting traces works again"),
             _ => {}
         }
         result

@@ -1,7 +1,7 @@
 //! One trace for each sampled event.
 //!
-//! The spans are put together here rather than by a tracer, which would also export those of a batch
-//! that does not commit and is decided again.
+//! Spans are built by hand and exported after the commit. The SDK's tracer would also export the
+//! spans of an aborted batch, whose events are then decided again.
 
 mod export;
 
@@ -20,14 +20,14 @@ use crate::event::{Record, attribute};
 use crate::gate::{Origin, Span};
 use crate::rule::{Action, Reason};
 
-const LAST_EXPORT_PATIENCE: Duration = Duration::from_secs(2);
-const LONGEST_ATTRIBUTE_CHARS: usize = 256;
-/// What W3C asks everyone to pass on. Each waiting span holds a copy.
-const LONGEST_TRACE_STATE_BYTES: usize = 512;
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(2);
+const MAX_ATTRIBUTE_CHARS: usize = 256;
+/// The length that W3C Trace Context requires vendors to propagate. Each queued span holds a copy.
+const MAX_TRACE_STATE_BYTES: usize = 512;
 
-pub struct Traces(Arc<Shared>);
+pub struct Traces(Arc<TraceOutput>);
 
-struct Shared {
+struct TraceOutput {
     processor: BatchSpanProcessor,
     /// Holds the sampler that `OTEL_TRACES_SAMPLER` names.
     config: Config,
@@ -36,13 +36,14 @@ struct Shared {
 
 impl Traces {
     /// `None` unless the `OTEL_*` variables ask for traces. The error says which of them is wrong.
-    pub fn from_environment(identity: &Identity) -> Result<Option<Self>, String> {
-        let start = |processor| Shared { processor, config: Config::default(), identity: identity.clone() };
+    pub(super) fn from_environment(identity: &Identity) -> Result<Option<Self>, String> {
+        let start =
+            |processor| TraceOutput { processor, config: Config::default(), identity: identity.clone() };
         Ok(export::processor(identity)?.map(start).map(Arc::new).map(Self))
     }
 
     pub(super) fn span(&self, record: &Record, origin: Origin, reason: Reason) -> Option<Box<dyn Span>> {
-        let Shared { config, identity, .. } = &*self.0;
+        let TraceOutput { config, identity, .. } = &*self.0;
         let parent = parent_of(record);
         let remote = parent.span().span_context().clone();
         let trace_id = if remote.is_valid() { remote.trace_id() } else { config.id_generator.new_trace_id() };
@@ -52,8 +53,8 @@ impl Traces {
             return None;
         }
         let span_id = config.id_generator.new_span_id();
-        Some(Box::new(Pipeline {
-            shared: self.0.clone(),
+        Some(Box::new(EventSpan {
+            output: self.0.clone(),
             context: SpanContext::new(trace_id, span_id, TraceFlags::SAMPLED, false, sampling.trace_state),
             parent: remote.span_id(),
             decided_at: SystemTime::now(),
@@ -63,8 +64,8 @@ impl Traces {
     }
 
     pub(super) fn finish(&self) {
-        // The exporter has logged its failure, and a stop does not wait for a slow one.
-        let _ = self.0.processor.shutdown_with_timeout(LAST_EXPORT_PATIENCE);
+        // The exporter logs its own failures, and a slow one must not delay the shutdown.
+        let _ = self.0.processor.shutdown_with_timeout(SHUTDOWN_TIMEOUT);
     }
 }
 
@@ -72,7 +73,7 @@ impl Traces {
 fn parent_of(record: &Record) -> Context {
     let extract = |read: &dyn Fn(&str) -> Option<String>| {
         let mut carrier = HashMap::from([("traceparent".to_owned(), read("traceparent")?)]);
-        let state = read("tracestate").filter(|state| state.len() <= LONGEST_TRACE_STATE_BYTES);
+        let state = read("tracestate").filter(|state| state.len() <= MAX_TRACE_STATE_BYTES);
         carrier.extend(state.map(|state| ("tracestate".to_owned(), state)));
         let context = TraceContextPropagator::new().extract_with_context(&Context::new(), &carrier);
         context.has_active_span().then_some(context)
@@ -85,7 +86,7 @@ fn parent_of(record: &Record) -> Context {
 fn describe(record: &Record, origin: Origin, topic: &str) -> Vec<KeyValue> {
     let of_event = [("cloudevents.event_id", "id"), ("cloudevents.event_subject", "subject")];
     let of_event = of_event.into_iter().filter_map(|(key, name)| {
-        let text: String = attribute(record, name)?.chars().take(LONGEST_ATTRIBUTE_CHARS).collect();
+        let text: String = attribute(record, name)?.chars().take(MAX_ATTRIBUTE_CHARS).collect();
         Some(KeyValue::new(key, text))
     });
     let position = [
@@ -104,8 +105,8 @@ fn messaging(operation: &'static str, topic: &str) -> Vec<KeyValue> {
 }
 
 /// A sampled event, from its decision until its batch commits.
-struct Pipeline {
-    shared: Arc<Shared>,
+struct EventSpan {
+    output: Arc<TraceOutput>,
     context: SpanContext,
     parent: SpanId,
     decided_at: SystemTime,
@@ -113,9 +114,9 @@ struct Pipeline {
     attributes: Vec<KeyValue>,
 }
 
-impl Span for Pipeline {
+impl Span for EventSpan {
     fn committed(self: Box<Self>) {
-        let Shared { processor, identity, .. } = &*self.shared;
+        let TraceOutput { processor, identity, .. } = &*self.output;
         let (action, now) = (self.reason.action(), SystemTime::now());
         let (result, status) = match action {
             Action::Proceed => ("success", Status::Ok),
@@ -151,7 +152,7 @@ impl Span for Pipeline {
     }
 }
 
-impl Pipeline {
+impl EventSpan {
     fn child(
         &self,
         name: String,
@@ -159,7 +160,7 @@ impl Pipeline {
         attributes: Vec<KeyValue>,
         end_time: SystemTime,
     ) -> SpanData {
-        let span_id = self.shared.config.id_generator.new_span_id();
+        let span_id = self.output.config.id_generator.new_span_id();
         let state = self.context.trace_state().clone();
         SpanData {
             span_context: SpanContext::new(

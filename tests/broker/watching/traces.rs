@@ -116,8 +116,8 @@ fn a_missing_receiver_stops_no_event() {
     let endpoint = format!("http://127.0.0.1:{}", free_port());
     let mut gate = pipeline.instance().env("OTEL_EXPORTER_OTLP_ENDPOINT", &endpoint).start();
     pipeline.assert_exact();
-    gate.wait_for_log("takes no traces");
-    assert_eq!(gate.stop().assert(0, &[]).stderr.matches("takes no traces").count(), 1);
+    gate.wait_for_log("Cannot export traces");
+    assert_eq!(gate.stop().assert(0, &[]).stderr.matches("Cannot export traces").count(), 1);
 }
 
 #[test]

@@ -13,21 +13,21 @@ use crate::rule::{Action, Reason};
 const SECONDS_KEPT: usize = 300;
 const DEAD_LETTERS_KEPT: usize = 8;
 /// Far longer than any step of the batch loop, since a failed probe restarts the process.
-const LONGEST_SILENCE: Duration = Duration::from_secs(60);
+const LIVENESS_TIMEOUT: Duration = Duration::from_secs(60);
 
 #[derive(Clone)]
-pub struct Recent {
+pub struct Activity {
     pub status: Status,
-    pub heard_at: Instant,
+    pub reported_at: Instant,
     pub lag: Vec<Lag>,
     /// Oldest first. A second without a commit is left out.
-    pub seconds: VecDeque<Second>,
+    pub seconds: VecDeque<CountsPerSecond>,
     /// Newest first.
-    pub dead_letters: VecDeque<DeadLetter>,
+    pub dead_letters: VecDeque<RecentDeadLetter>,
 }
 
 #[derive(Clone, Default, Serialize)]
-pub struct Second {
+pub struct CountsPerSecond {
     unix_s: i64,
     proceed: u64,
     ignore: u64,
@@ -35,7 +35,7 @@ pub struct Second {
 }
 
 #[derive(Clone, Serialize)]
-pub struct DeadLetter {
+pub struct RecentDeadLetter {
     at_ms: i64,
     partition: u32,
     offset: i64,
@@ -44,11 +44,11 @@ pub struct DeadLetter {
     pub error: Option<String>,
 }
 
-impl Recent {
+impl Activity {
     pub fn new() -> Self {
         Self {
             status: Status { not_ready: Some("Starting".into()), ..Status::default() },
-            heard_at: Instant::now(),
+            reported_at: Instant::now(),
             lag: Vec::new(),
             seconds: VecDeque::new(),
             dead_letters: VecDeque::new(),
@@ -56,8 +56,8 @@ impl Recent {
     }
 
     pub fn why_unhealthy(&self, now: Instant) -> Option<String> {
-        let silence = now.saturating_duration_since(self.heard_at);
-        (silence > LONGEST_SILENCE)
+        let silence = now.saturating_duration_since(self.reported_at);
+        (silence > LIVENESS_TIMEOUT)
             .then(|| format!("The batch loop has been silent for {} s", silence.as_secs()))
     }
 
@@ -68,7 +68,7 @@ impl Recent {
     pub fn committed(&mut self, tally: &Tally, now_ms: i64) {
         let unix_s = now_ms / 1000;
         let mut second = (self.seconds.pop_back_if(|last| last.unix_s == unix_s))
-            .unwrap_or(Second { unix_s, ..Second::default() });
+            .unwrap_or(CountsPerSecond { unix_s, ..CountsPerSecond::default() });
         for (reason, count) in Reason::ALL.into_iter().zip(tally.events) {
             match reason.action() {
                 Action::Proceed => second.proceed += count,
@@ -82,7 +82,7 @@ impl Recent {
         }
 
         for (origin, invalid) in &tally.dead_letters {
-            self.dead_letters.push_front(DeadLetter {
+            self.dead_letters.push_front(RecentDeadLetter {
                 at_ms: now_ms,
                 partition: origin.partition,
                 offset: origin.offset,
@@ -102,13 +102,13 @@ mod tests {
 
     #[test]
     fn only_a_minute_of_silence_is_unhealthy() {
-        let mut recent = Recent::new();
-        recent.status.not_ready = None;
-        let after = |seconds| recent.heard_at + Duration::from_secs(seconds);
-        assert_eq!(recent.why_unhealthy(after(60)), None);
-        assert_eq!(recent.why_not_ready(after(60)), None);
-        assert_eq!(recent.why_unhealthy(after(61)).unwrap(), "The batch loop has been silent for 61 s");
-        assert!(recent.why_not_ready(after(61)).is_some());
+        let mut activity = Activity::new();
+        activity.status.not_ready = None;
+        let after = |seconds| activity.reported_at + Duration::from_secs(seconds);
+        assert_eq!(activity.why_unhealthy(after(60)), None);
+        assert_eq!(activity.why_not_ready(after(60)), None);
+        assert_eq!(activity.why_unhealthy(after(61)).unwrap(), "The batch loop has been silent for 61 s");
+        assert!(activity.why_not_ready(after(61)).is_some());
     }
 
     #[test]
@@ -117,12 +117,12 @@ mod tests {
         tally.events[Reason::NewerData as usize] = 2;
         tally.events[Reason::SameData as usize] = 3;
         tally.dead_letters.push((Origin::default(), Invalid { code: "bad", message: "Bad".into() }));
-        let mut recent = Recent::new();
+        let mut activity = Activity::new();
         for now_ms in (0..1_000_000).step_by(250) {
-            recent.committed(&tally, now_ms);
+            activity.committed(&tally, now_ms);
         }
-        let oldest = &recent.seconds[0];
-        assert_eq!((recent.seconds.len(), oldest.unix_s, oldest.proceed, oldest.ignore), (300, 700, 8, 12));
-        assert_eq!((recent.dead_letters.len(), recent.dead_letters[0].at_ms), (8, 999_750));
+        let oldest = &activity.seconds[0];
+        assert_eq!((activity.seconds.len(), oldest.unix_s, oldest.proceed, oldest.ignore), (300, 700, 8, 12));
+        assert_eq!((activity.dead_letters.len(), activity.dead_letters[0].at_ms), (8, 999_750));
     }
 }

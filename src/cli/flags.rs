@@ -4,8 +4,7 @@ use std::path::PathBuf;
 
 use clap::ValueHint;
 
-use super::given::{Given, Source};
-use super::{PROPERTIES, file};
+use crate::settings::{self, Assignment, PROPERTIES, Settings};
 
 #[derive(Default, clap::Args)]
 #[command(next_help_heading = "Settings")]
@@ -30,7 +29,7 @@ pub struct Flags {
     listen: Option<String>,
     /// A TOML file of settings. The environment overrides it, and flags override both
     #[arg(short, long, global = true, value_name = "FILE")]
-    pub(super) config: Option<PathBuf>,
+    config: Option<PathBuf>,
     /// Any setting. VALUE is TOML or a bare string. May be repeated
     #[arg(long, global = true, value_name = "KEY=VALUE")]
     set: Vec<String>,
@@ -40,20 +39,26 @@ pub struct Flags {
     /// Print one JSON object a line
     #[arg(long, global = true, help_heading = None)]
     pub json: bool,
+    /// Whether `--json` also sets `log.format`.
     #[arg(skip)]
     pub json_log: bool,
 }
 
 impl Flags {
-    pub(super) fn given(&self) -> Result<Vec<Given>, String> {
+    pub fn load_settings(&self) -> Result<Settings, settings::Error> {
+        Settings::load(self.config.clone(), self.assignments().map_err(settings::Error)?)
+    }
+
+    /// A later assignment overrides an earlier one.
+    fn assignments(&self) -> Result<Vec<Assignment>, String> {
         let mut given = Vec::new();
         for pair in &self.set {
             let (key, value) = split(pair, "--set takes KEY=VALUE, such as state.retention=7d")?;
-            given.extend(file::value_or_bare(&key, value, Source::Flag("--set"))?);
+            given.extend(Assignment::parse(&key, value, "--set")?);
         }
         for pair in &self.properties {
             let (name, value) = split(pair, "-X takes PROPERTY=VALUE, such as security.protocol=SSL")?;
-            given.push(Given::text(format!("{PROPERTIES}{name}"), value, Source::Flag("-X")));
+            given.push(Assignment::new(&format!("{PROPERTIES}{name}"), value, "-X"));
         }
         let named = [
             ("--brokers", "kafka.brokers", self.brokers.as_deref()),
@@ -65,7 +70,7 @@ impl Flags {
             ("--json", "log.format", self.json_log.then_some("json")),
         ];
         for (flag, key, value) in named {
-            given.extend(value.map(|value| Given::text(key, value, Source::Flag(flag))));
+            given.extend(value.map(|value| Assignment::new(key, value, flag)));
         }
         Ok(given)
     }
