@@ -154,3 +154,36 @@ impl<E: Default> Pipeline<E> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::engine::Rebalance;
+
+    fn recovered_at(offset: i64) -> (Pipeline<()>, Ownership) {
+        let (mut pipeline, ownership) = (Pipeline::default(), Ownership::default());
+        pipeline.start_over(&ownership);
+        pipeline.resume_from(at(offset));
+        pipeline.assert_invariants(&ownership, &at(offset));
+        (pipeline, ownership)
+    }
+
+    fn at(offset: i64) -> Offsets {
+        Offsets::from([(Topic::Reroute.at(0), offset)])
+    }
+
+    #[test]
+    #[should_panic = "must not go back from 7"]
+    fn an_offset_that_goes_back_stops_the_process() {
+        let (pipeline, ownership) = recovered_at(7);
+        pipeline.assert_invariants(&ownership, &at(6));
+    }
+
+    #[test]
+    #[should_panic = "under the assignment that decided it"]
+    fn a_batch_from_an_earlier_assignment_stops_the_process() {
+        let (pipeline, mut ownership) = recovered_at(7);
+        ownership.apply(&Rebalance::Lost);
+        pipeline.assert_invariants(&ownership, &at(7));
+    }
+}

@@ -8,6 +8,7 @@ mod client;
 mod group;
 mod judge;
 mod memory;
+mod other_decider;
 mod world;
 
 use dedup_gate::engine::Topic;

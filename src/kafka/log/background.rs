@@ -1,12 +1,13 @@
-//! Calls that wait for brokers, made on a thread of their own so that the batch loop never waits.
+//! Calls that wait for brokers, made on a thread of their own so that the engine never waits.
 
 use std::any::Any;
 use std::sync::mpsc::{self, Receiver, TryRecvError};
 use std::thread;
 
 use crate::engine::{Fault, Polled};
+use crate::kafka::spawn;
 
-/// One call at a time, since a forgotten one may still be starting a producer.
+/// Runs one call at a time, since a call whose result is no longer wanted may still be starting a producer.
 #[derive(Default)]
 pub struct Background {
     running: Option<Receiver<Box<dyn Any + Send>>>,
@@ -34,11 +35,10 @@ impl Background {
             }
         }
         let ((sender, results), waiter, work) = (mpsc::channel(), thread::current(), prepare());
-        let started = thread::Builder::new().name("recovery".into()).spawn(move || {
+        spawn("recovery", move || {
             let _ = sender.send(Box::new(work()) as Box<dyn Any + Send>);
             waiter.unpark();
-        });
-        started.map_err(|error| Fault::Kafka(format!("cannot start a thread: {error}")))?;
+        })?;
         self.running = Some(results);
         Ok(None)
     }

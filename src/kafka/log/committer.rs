@@ -1,4 +1,4 @@
-//! The thread that commits one batch while the gate decides the next.
+//! The thread that commits one batch while the engine decides the next.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -7,8 +7,8 @@ use std::thread::{self, JoinHandle};
 
 use super::member::Member;
 use crate::engine::{Batch, Committed, Fault};
-use crate::kafka::Writer;
 use crate::kafka::offsets::Positions;
+use crate::kafka::{Writer, spawn};
 use crate::wire::BrokerTime;
 
 pub struct Job {
@@ -28,7 +28,7 @@ pub struct Committer {
     /// Present until the drop.
     thread: Option<(Sender<Job>, JoinHandle<()>)>,
     done: Receiver<Done>,
-    /// Whether the next producer is to be spared a repair.
+    /// Whether every transaction has all its markers, so that the next producer need not repair any.
     is_settled: Arc<AtomicBool>,
 }
 
@@ -44,7 +44,7 @@ impl Committer {
                     writer.commit(&batch, &positions, &member.membership()?, after_step)
                 });
                 settled.fetch_and(outcome.is_ok(), Ordering::Relaxed);
-                // The member leaves its group only once nobody holds it.
+                // The consumer closes, and so leaves the group, only when its last reference is dropped.
                 drop(member);
                 let _ = outbox.send(Done { batch, outcome, broker_time: writer.broker_time() });
                 waiter.unpark();
@@ -53,8 +53,7 @@ impl Committer {
                 writer.close();
             }
         };
-        let thread = thread::Builder::new().name("committer".into()).spawn(work);
-        let thread = thread.map_err(|error| Fault::Kafka(format!("cannot start a thread: {error}")))?;
+        let thread = spawn("committer", work)?;
         Ok(Self { thread: Some((jobs, thread)), done, is_settled })
     }
 

@@ -12,13 +12,13 @@ use crate::engine::{Batch, Fault, Step};
 const POINTS: [&str; 5] =
     ["before-offsets", "after-offsets", "after-own-topics", "after-output", "after-commit"];
 
-struct Plan {
+struct Injection {
     action: String,
     point: usize,
     transaction: u32,
 }
 
-impl Plan {
+impl Injection {
     fn parse(text: &str) -> Option<Self> {
         let mut parts = text.split(':');
         let (action, point) = (parts.next()?.to_owned(), parts.next()?);
@@ -27,8 +27,8 @@ impl Plan {
     }
 }
 
-static PLANS: LazyLock<Vec<Plan>> = LazyLock::new(|| {
-    std::env::var("DEDUP_FAULT").unwrap_or_default().split(',').filter_map(Plan::parse).collect()
+static PLANS: LazyLock<Vec<Injection>> = LazyLock::new(|| {
+    std::env::var("DEDUP_FAULT").unwrap_or_default().split(',').filter_map(Injection::parse).collect()
 });
 
 static TRANSACTIONS: AtomicU32 = AtomicU32::new(0);

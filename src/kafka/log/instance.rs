@@ -12,16 +12,17 @@ use crate::kafka::Cluster;
 pub struct Instance {
     /// The same for every process on that directory, or on a copy of it.
     pub(crate) name: String,
-    /// Orders the processes of one name.
+    /// The start time and process id, which order the processes of one name.
     start: String,
-    twin: Mutex<Twin>,
+    duplicate: Mutex<Duplicate>,
 }
 
+/// An earlier process with the same name, in the group.
 #[derive(Clone, Copy)]
-enum Twin {
+enum Duplicate {
     Unknown,
     SeenSince(Instant),
-    None,
+    Absent,
 }
 
 /// Starts the client id of every process with this name.
@@ -37,7 +38,7 @@ impl Instance {
         Self {
             name,
             start: format!("{started_ms:014}-{}", std::process::id()),
-            twin: Mutex::new(Twin::Unknown),
+            duplicate: Mutex::new(Duplicate::Unknown),
         }
     }
 
@@ -47,24 +48,24 @@ impl Instance {
 
     /// Two processes with one transactional id would fence each other for ever, so the later one
     /// gives up. An earlier one that is dead leaves the group within a session.
-    pub(crate) fn check_for_twin(&self, cluster: &Cluster) -> Result<(), Fault> {
-        let mut twin = self.twin.lock();
-        let seen_since = match *twin {
-            Twin::None => return Ok(()),
-            Twin::SeenSince(since) => since,
-            Twin::Unknown => Instant::now(),
+    pub(crate) fn check_is_unique(&self, cluster: &Cluster) -> Result<(), Fault> {
+        let mut duplicate = self.duplicate.lock();
+        let seen_since = match *duplicate {
+            Duplicate::Absent => return Ok(()),
+            Duplicate::SeenSince(since) => since,
+            Duplicate::Unknown => Instant::now(),
         };
-        // A broker that is down must not keep the gate from starting. Twins only slow each other.
+        // A broker that is down must not keep the gate from starting. Two such processes only slow each other.
         let (members, prefix) =
             (cluster.members(&cluster.names.group()).unwrap_or_default(), client_id_prefix(&self.name));
         if !members
             .iter()
             .any(|member| member.strip_prefix(&prefix).is_some_and(|other| *other < *self.start))
         {
-            *twin = Twin::None;
+            *duplicate = Duplicate::Absent;
             return Ok(());
         }
-        *twin = Twin::SeenSince(seen_since);
+        *duplicate = Duplicate::SeenSince(seen_since);
         if seen_since.elapsed() < cluster.connection.session_timeout() + Duration::from_secs(2) {
             return Err(Fault::Kafka("an earlier process of this instance is still in the group".into()));
         }

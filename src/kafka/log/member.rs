@@ -33,7 +33,7 @@ const DEFAULTS: [(&str, &str); 3] = [
     ("max.poll.interval.ms", "120000"),
 ];
 
-type GroupConsumer = Arc<Client<BaseConsumer<Context>>>;
+type GroupConsumer = Arc<Client<BaseConsumer<GroupContext>>>;
 
 pub struct Member {
     cluster: Cluster,
@@ -45,12 +45,12 @@ pub struct Member {
 
 /// Renewed certificates need a new consumer, which is a new member.
 struct Succession {
-    /// It joins once the gate has accepted the loss of all its partitions.
+    /// It joins once the engine has given up all partitions of the old consumer.
     successor: Option<GroupConsumer>,
     not_before: Instant,
 }
 
-struct Context {
+struct GroupContext {
     causes: ConnectionErrors,
     pending: Mutex<Option<Rebalance>>,
     /// The member id under which the last assignment was received.
@@ -82,18 +82,22 @@ impl Member {
         self.consumer().subscribe(&[self.cluster.names.topic(Topic::Input)])
     }
 
-    /// The change that the group waits for, or else the last error that it reported.
+    /// The rebalance that waits to be accepted, or else the consumer's last error.
     pub fn poll(&self) -> Result<Option<Rebalance>, KafkaError> {
         let consumer = self.consumer();
         let outcome = serve_events(&consumer).map(|()| None);
-        if self.has_successor(&consumer) {
-            return Ok(Some(Rebalance::Lost));
-        }
-        consumer.context().pending.lock().clone().map_or(outcome, |change| Ok(Some(change)))
+        self.renew_if_outdated(&consumer);
+        self.pending().map_or(outcome, |rebalance| Ok(Some(rebalance)))
     }
 
-    /// Makes one if `consumer` is outdated.
-    fn has_successor(&self, consumer: &GroupConsumer) -> bool {
+    pub fn pending(&self) -> Option<Rebalance> {
+        match self.succession.lock().successor {
+            Some(_) => Some(Rebalance::Lost),
+            None => self.consumer().context().pending.lock().clone(),
+        }
+    }
+
+    fn renew_if_outdated(&self, consumer: &GroupConsumer) {
         let mut succession = self.succession.lock();
         if succession.successor.is_none()
             && consumer.is_outdated(&self.cluster.connection)
@@ -110,10 +114,9 @@ impl Member {
                 }
             }
         }
-        succession.successor.is_some()
     }
 
-    /// No batch is under way by now, so none that was decided as one member commits as the next.
+    /// No batch is committing by now, so a batch never commits under the successor's member id.
     pub fn accept(&self) -> KafkaResult<()> {
         let Some(successor) = self.succession.lock().successor.take() else {
             return answer_pending(&self.consumer());
@@ -122,8 +125,8 @@ impl Member {
         self.subscribe()
     }
 
-    /// After it loses its membership, librdkafka hands out metadata that the broker takes for an
-    /// outsider's and does not check. Only the member that got the assignment may commit.
+    /// After an eviction librdkafka reports an empty member id, with which the broker checks nothing. So this
+    /// fails unless the member id is the one that got the assignment.
     pub fn membership(&self) -> Result<Membership, Fault> {
         let consumer = self.consumer();
         let (member, generation) = member_in_generation(consumer.client())
@@ -132,7 +135,7 @@ impl Member {
         Ok(Membership { group: self.cluster.names.group(), member, generation })
     }
 
-    /// Lets the others take over at once. With brokers down it gives up soon.
+    /// Lets the other members take over at once. If the brokers are down, it returns after a few seconds.
     pub fn leave(self: Arc<Self>) {
         let (closing, closed) = mpsc::channel();
         *self.consumer().context().closing.lock() = Some(closing);
@@ -152,7 +155,7 @@ fn new_consumer(cluster: &Cluster, client_id: &str, waiter: Thread) -> Result<Gr
         ("partition.assignment.strategy", "cooperative-sticky"),
         ("enable.auto.commit", "false"),
     ];
-    let context = Context {
+    let context = GroupContext {
         causes: cluster.connection_errors.clone(),
         pending: Mutex::default(),
         assigned_to: Mutex::default(),
@@ -164,30 +167,30 @@ fn new_consumer(cluster: &Cluster, client_id: &str, waiter: Thread) -> Result<Gr
     })
 }
 
-/// From now on it answers the group by itself, and it leaves when it is dropped.
+/// From now on the consumer accepts rebalances by itself. It leaves the group when it is dropped.
 fn retire(consumer: &GroupConsumer) {
     consumer.context().leaving.store(true, Ordering::Relaxed);
     let _ = answer_pending(consumer);
 }
 
 fn answer_pending(consumer: &GroupConsumer) -> KafkaResult<()> {
-    let change = consumer.context().pending.lock().take();
-    change.map_or(Ok(()), |change| answer(consumer, &change))
+    let rebalance = consumer.context().pending.lock().take();
+    rebalance.map_or(Ok(()), |rebalance| answer(consumer, &rebalance))
 }
 
-/// librdkafka tracks what the group assigned by itself. An empty answer keeps it from fetching.
-fn answer(consumer: &BaseConsumer<Context>, change: &Rebalance) -> KafkaResult<()> {
-    match change {
+/// librdkafka remembers the group's assignment whatever it is told here. An empty list keeps it from fetching.
+fn answer(consumer: &BaseConsumer<GroupContext>, rebalance: &Rebalance) -> KafkaResult<()> {
+    match rebalance {
         Rebalance::Assigned { .. } => consumer.incremental_assign(&TopicPartitionList::new()),
         Rebalance::Revoked(_) | Rebalance::Lost => consumer.incremental_unassign(&TopicPartitionList::new()),
     }
 }
 
-impl ConsumerContext for Context {
+impl ConsumerContext for GroupContext {
     /// The answer waits for [`Member::accept`], and until then the member does not join again.
     fn rebalance(&self, consumer: &BaseConsumer<Self>, event: RDKafkaRespErr, list: &mut TopicPartitionList) {
         let partitions = list.elements().iter().map(|entry| entry.partition() as u32).collect();
-        let change = if event == RDKafkaRespErr::RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS {
+        let rebalance = if event == RDKafkaRespErr::RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS {
             let member = member_in_generation(consumer.client()).map(|(member, _)| member);
             let before = std::mem::replace(&mut *self.assigned_to.lock(), member.clone());
             Rebalance::Assigned { partitions, new_member: before != member }
@@ -198,14 +201,14 @@ impl ConsumerContext for Context {
             Rebalance::Revoked(partitions)
         };
         if self.leaving.load(Ordering::Relaxed) {
-            let _ = answer(consumer, &change);
+            let _ = answer(consumer, &rebalance);
         } else {
-            *self.pending.lock() = Some(change);
+            *self.pending.lock() = Some(rebalance);
         }
     }
 }
 
-impl ClientContext for Context {
+impl ClientContext for GroupContext {
     fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
         self.causes.log(level, facility, message);
     }

@@ -1,4 +1,4 @@
-//! The gate's [`Log`], on Kafka.
+//! The engine's [`Log`], on Kafka.
 
 mod abandoned;
 mod background;
@@ -7,10 +7,9 @@ mod committer;
 mod injection;
 mod instance;
 mod member;
-mod patrol;
+mod monitor;
+mod periodic;
 
-pub use instance::Instance;
-pub use patrol::Lag;
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
@@ -25,11 +24,14 @@ use crate::engine::{
 use crate::kafka::offsets::{Positions, offsets_of};
 use crate::kafka::{Cluster, Reader, Writer, cannot};
 use crate::wire::{BrokerTime, Position};
-use abandoned::Finisher;
+use abandoned::Duty;
 use background::Background;
 use committer::{Committer, Done, Job};
+pub use instance::Instance;
 use member::Member;
-use patrol::Patrol;
+pub use monitor::Lag;
+use monitor::Monitored;
+use periodic::Periodic;
 
 /// The changelog partitions whose leaders a new producer asks for the time.
 const CLOCK_PARTITIONS: u32 = 5;
@@ -39,8 +41,8 @@ pub trait Binding: Send + Sync {
     /// Checks the component's topics, creates those that may be created, and describes them.
     fn check(&self) -> Result<Layout, Fault>;
 
-    /// Fails, once, when the topics are no longer as [`Binding::check`] found them. [`Fault::Kafka`] only
-    /// means that it could not look.
+    /// Reports a change to the topics since [`Binding::check`], once. [`Fault::Kafka`] only means that the
+    /// brokers did not answer.
     fn verify(&self) -> Result<(), Fault>;
 
     /// The group whose offsets a command's transactions hold. `name` ends its transactional id.
@@ -53,11 +55,12 @@ pub struct KafkaLog {
     instance: Arc<Instance>,
     /// Empty until the first check has passed.
     layout: Layout,
-    patrol: Patrol,
-    finisher: Finisher,
+    monitor: Periodic<Monitored>,
+    abandoned: Periodic<Duty>,
     background: Background,
     member: Option<Arc<Member>>,
     committer: Option<Committer>,
+    is_committing: bool,
     reader: Option<Reader>,
     /// Where the last recovery found the owned partitions.
     resumed: Positions,
@@ -78,8 +81,8 @@ impl KafkaLog {
             cluster.consumer(Some(&cluster.names.group()), isolation)?;
         }
         Ok(Self {
-            patrol: Patrol::start(&cluster, binding.clone(), on_lag)?,
-            finisher: Finisher::start(&cluster, binding.clone(), &instance)?,
+            monitor: monitor::start(cluster.clone(), binding.clone(), on_lag)?,
+            abandoned: abandoned::start(cluster.clone(), binding.clone(), &instance)?,
             background: Background::default(),
             cluster,
             binding,
@@ -87,13 +90,14 @@ impl KafkaLog {
             layout: Layout::default(),
             member: None,
             committer: None,
+            is_committing: false,
             reader: None,
             resumed: Positions::new(),
             broker_time: None,
         })
     }
 
-    /// Call it when no batch is under way.
+    /// Leaves the group. Call it when no batch is committing.
     pub fn leave(&mut self) {
         self.start_over();
         self.committer = None;
@@ -102,18 +106,14 @@ impl KafkaLog {
         }
     }
 
-    /// The offsets with the epochs in which the records before them were read.
+    /// Adds to each offset the leader epoch of the record before it.
     fn with_epochs(&self, offsets: &Offsets) -> Positions {
-        let position = |place, offset| match (self.resumed.get(&place), &self.reader) {
+        let position = |partition, offset| match (self.resumed.get(&partition), &self.reader) {
             (Some(resumed), _) if resumed.offset == offset => *resumed,
-            (_, Some(reader)) => reader.position_at(place, offset),
+            (_, Some(reader)) => reader.position_at(partition, offset),
             _ => Position::without_epoch(offset),
         };
-        offsets.iter().map(|(&place, &offset)| (place, position(place, offset))).collect()
-    }
-
-    fn member(&self) -> Result<&Arc<Member>, Fault> {
-        self.member.as_ref().ok_or(Fault::Rebalanced)
+        offsets.iter().map(|(&partition, &offset)| (partition, position(partition, offset))).collect()
     }
 }
 
@@ -124,7 +124,7 @@ impl Log for KafkaLog {
         }
         self.reader = None;
         self.background.forget();
-        self.finisher.set_duty(None);
+        *self.abandoned.shared() = None;
     }
 
     fn check(&mut self) -> Polled<Layout> {
@@ -134,7 +134,7 @@ impl Log for KafkaLog {
         });
         let Some(layout) = checked? else { return Ok(None) };
         self.layout = layout.clone();
-        self.patrol.board().alarm = None;
+        self.monitor.shared().fault = None;
         Ok(Some(layout))
     }
 
@@ -143,7 +143,7 @@ impl Log for KafkaLog {
     }
 
     fn take_fault(&mut self) -> Option<Fault> {
-        self.patrol.board().alarm.take()
+        self.monitor.shared().fault.take()
     }
 
     fn join(&mut self) -> Result<(), Fault> {
@@ -161,7 +161,7 @@ impl Log for KafkaLog {
             Ok(change) => return change,
             Err(error) => error,
         };
-        // librdkafka gets over all others by itself.
+        // librdkafka recovers from all other errors by itself.
         if matches!(error, KafkaError::MessageConsumptionFatal(_))
             || matches!(
                 error.rdkafka_error_code(),
@@ -169,14 +169,21 @@ impl Log for KafkaLog {
             )
         {
             let group = self.cluster.names.group();
-            self.patrol.board().alarm = Some(Fault::Fatal(format!("cannot join the group {group}: {error}")));
+            self.monitor.shared().fault =
+                Some(Fault::Fatal(format!("cannot join the group {group}: {error}")));
         }
         None
     }
 
     fn accept_rebalance(&mut self) -> Result<(), Fault> {
-        self.finisher.note_rebalance();
-        self.member()?.accept().map_err(|error| self.cluster.fault("follow a rebalance", error))
+        let member = self.member.as_ref().ok_or(Fault::Rebalanced)?;
+        assert!(
+            !(self.is_committing && member.pending().is_some_and(|it| it.changes_ownership())),
+            "a batch must commit under the assignment that decided it"
+        );
+        // A member may have left.
+        self.abandoned.wake();
+        member.accept().map_err(|error| self.cluster.fault("follow a rebalance", error))
     }
 
     fn renew_producer(&mut self) -> Polled<()> {
@@ -186,9 +193,9 @@ impl Log for KafkaLog {
             let last_committer = self.committer.take();
             move || {
                 drop(last_committer);
-                instance.check_for_twin(&cluster)?;
+                instance.check_is_unique(&cluster)?;
                 let mut writer = Writer::for_gate(&cluster, &layout, &cluster.names.own(&instance.name))?;
-                // Each time, since the monotonic clock stands still while a machine sleeps.
+                // Asked again at each recovery, since the monotonic clock stands still while a machine sleeps.
                 writer.broker_time_ms(&Topic::Changelog.partitions(layout.shards.min(CLOCK_PARTITIONS)))?;
                 Ok(writer)
             }
@@ -199,22 +206,27 @@ impl Log for KafkaLog {
         Ok(Some(()))
     }
 
-    fn committed(&mut self, places: &[Partition], isolation: Isolation) -> Polled<Offsets> {
-        self.finisher.set_duty(places.contains(&Topic::Input.at(0)).then_some(&self.layout));
+    fn committed(&mut self, partitions: &[Partition], isolation: Isolation) -> Polled<Offsets> {
+        if partitions.contains(&Topic::Reroute.at(0))
+            && self.abandoned.shared().replace(self.layout.clone()).is_none()
+        {
+            self.abandoned.wake();
+        }
         let fetched = self.background.call(|| {
-            let (cluster, places) = (self.cluster.clone(), places.to_vec());
-            move || cluster.resume_positions(&places, isolation)
+            let (cluster, partitions) = (self.cluster.clone(), partitions.to_vec());
+            move || cluster.resume_positions(&partitions, isolation)
         });
         let Some(positions) = fetched?.flatten() else { return Ok(None) };
         let offsets = offsets_of(&positions);
-        (self.resumed, self.patrol.board().committed) = (positions, offsets.clone());
+        self.resumed = positions;
+        self.monitor.shared().committed.clone_from(&offsets);
         Ok(Some(offsets))
     }
 
-    fn bounds(&mut self, places: &[Partition], isolation: Isolation) -> Polled<Vec<Range<i64>>> {
+    fn bounds(&mut self, partitions: &[Partition], isolation: Isolation) -> Polled<Vec<Range<i64>>> {
         self.background.call(|| {
-            let (cluster, places) = (self.cluster.clone(), places.to_vec());
-            move || cluster.bounds(&places, isolation)
+            let (cluster, partitions) = (self.cluster.clone(), partitions.to_vec());
+            move || cluster.bounds(&partitions, isolation)
         })
     }
 
@@ -228,8 +240,8 @@ impl Log for KafkaLog {
         Ok(())
     }
 
-    fn stop_reading(&mut self, places: &[Partition]) {
-        self.reader.iter_mut().for_each(|reader| reader.stop(places));
+    fn stop_reading(&mut self, partitions: &[Partition]) {
+        self.reader.iter_mut().for_each(|reader| reader.stop(partitions));
     }
 
     fn read(&mut self, chunk: &mut Chunk) -> Result<(), Fault> {
@@ -255,16 +267,18 @@ impl Log for KafkaLog {
     fn submit(&mut self, batch: Batch) {
         if let Some((committer, member)) = self.committer.as_ref().zip(self.member.clone()) {
             committer.submit(Job { positions: self.with_epochs(&batch.offsets), batch, member });
+            self.is_committing = true;
             self.reader.iter().for_each(|reader| reader.hold(true));
         }
     }
 
     fn outcome(&mut self) -> Option<(Batch, Result<Committed, Fault>)> {
         let Done { batch, outcome, broker_time } = self.committer.as_ref()?.done()?;
+        self.is_committing = false;
         self.broker_time = broker_time;
         self.reader.iter().for_each(|reader| reader.hold(false));
         if outcome.is_ok() {
-            self.patrol.board().committed.clone_from(&batch.offsets);
+            self.monitor.shared().committed.clone_from(&batch.offsets);
         }
         Some((batch, outcome))
     }
