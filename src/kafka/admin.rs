@@ -6,9 +6,10 @@ use rdkafka::consumer::Consumer;
 use rdkafka::error::RDKafkaErrorCode;
 
 use super::Cluster;
-use super::connection::TIMEOUT;
+use super::faults::is_retriable_for_admin;
 use super::native::{self, Attempt, Config, Description, NewTopic};
-use crate::engine::{Fault, Isolation, Offsets, Topic};
+use crate::engine::{Fault, Offsets, Topic};
+use crate::wire::TIMEOUT;
 
 /// Creating hundreds of partitions takes a while.
 const CHANGE_TIMEOUT: Duration = TIMEOUT.saturating_mul(3);
@@ -20,14 +21,14 @@ impl Cluster {
     /// `None` for a topic that does not exist.
     pub fn describe(&self, topics: &[Topic]) -> Result<Vec<Option<Description>>, Fault> {
         let names: Vec<_> = topics.iter().map(|&topic| self.names.topic(topic)).collect();
-        let asker = self.consumer(None, Isolation::Uncommitted)?;
-        let answers = native::describe_topics(asker.client(), &names, TIMEOUT).map_err(|error| {
+        let admin = self.admin()?;
+        let answers = native::describe_topics(admin.client(), &names, TIMEOUT).map_err(|error| {
             self.fault(&format!("reach the brokers at {}", self.connection.brokers), error)
         })?;
         let interpret = |(name, answer): (&&str, Result<_, native::Error>)| match answer {
             Ok(description) => Ok(Some(description)),
             Err(error) if error.code == RDKafkaErrorCode::UnknownTopicOrPartition => Ok(None),
-            Err(error) => Err(self.denied_or_failed(&format!("describe the topic {name}"), error.code)),
+            Err(error) => Err(self.failed_with(&format!("describe the topic {name}"), error.code)),
         };
         names.iter().zip(answers).map(interpret).collect()
     }
@@ -42,8 +43,8 @@ impl Cluster {
 
     pub(crate) fn configs(&self, topics: &[Topic]) -> Result<Vec<Config>, Fault> {
         let names: Vec<_> = topics.iter().map(|&topic| self.names.topic(topic)).collect();
-        let asker = self.consumer(None, Isolation::Uncommitted)?;
-        let answers = native::describe_configs(asker.client(), &names, TIMEOUT)
+        let admin = self.admin()?;
+        let answers = native::describe_configs(admin.client(), &names, TIMEOUT)
             .map_err(|error| self.admin_fault("read topic settings", error))?;
         let interpret = |(name, answer): (&&str, Result<_, native::Error>)| {
             answer.map_err(|error| match error.code {
@@ -53,31 +54,31 @@ impl Cluster {
                 RDKafkaErrorCode::UnknownTopicOrPartition => {
                     Fault::Kafka(format!("the topic {name} has gone"))
                 }
-                // A running gate asks this all the time, and need not stop for one odd answer.
+                // A running gate asks this all the time, and must not stop for one unexpected error.
                 _ => self.fault(&format!("read the settings of {name}"), error),
             })
         };
         names.iter().zip(answers).map(interpret).collect()
     }
 
-    /// For each topic, why the broker will not have it. Another instance may be creating the same.
+    /// Returns each topic's refusal, if any. An existing topic is none, since instances race to create it.
     pub(crate) fn create(
         &self,
         topics: &[NewTopic],
         attempt: Attempt,
     ) -> Result<Vec<Option<Refusal>>, Fault> {
-        let asker = self.consumer(None, Isolation::Uncommitted)?;
-        let answers = native::create_topics(asker.client(), topics, attempt, CHANGE_TIMEOUT)
+        let admin = self.admin()?;
+        let answers = native::create_topics(admin.client(), topics, attempt, CHANGE_TIMEOUT)
             .map_err(|error| self.admin_fault("create topics", error))?;
         // With too few brokers there, the others may be restarting.
         let lacks_brokers = |topic: &NewTopic| {
-            let metadata = asker.fetch_metadata(Some(self.names.topic(Topic::Input)), TIMEOUT).ok();
+            let metadata = admin.fetch_metadata(Some(self.names.topic(Topic::Input)), TIMEOUT).ok();
             metadata.is_none_or(|metadata| metadata.brokers().len() < topic.replicas as usize)
         };
         let interpret = |(topic, answer): (&NewTopic, Result<(), native::Error>)| match answer.err() {
             Some(error) if error.code == RDKafkaErrorCode::TopicAlreadyExists => Ok(None),
             Some(error)
-                if may_pass(error.code)
+                if is_retriable_for_admin(error.code)
                     || (error.code == RDKafkaErrorCode::InvalidReplicationFactor && lacks_brokers(topic)) =>
             {
                 Err(self.fault(&format!("create the topic {}", topic.name), error))
@@ -88,8 +89,8 @@ impl Cluster {
     }
 
     pub(crate) fn grow(&self, topic: Topic, partitions: u32) -> Result<(), Fault> {
-        let (asker, name) = (self.consumer(None, Isolation::Uncommitted)?, self.names.topic(topic));
-        match native::create_partitions(asker.client(), name, partitions, CHANGE_TIMEOUT) {
+        let (admin, name) = (self.admin()?, self.names.topic(topic));
+        match native::create_partitions(admin.client(), name, partitions, CHANGE_TIMEOUT) {
             // Another process may have been quicker.
             Err(error) if self.description(topic)?.partitions < partitions => {
                 Err(self.admin_fault(&format!("add partitions to {name}"), error))
@@ -104,8 +105,8 @@ impl Cluster {
         (name, value): (&str, &str),
         attempt: Attempt,
     ) -> Result<(), Fault> {
-        let (asker, topic) = (self.consumer(None, Isolation::Uncommitted)?, self.names.topic(topic));
-        native::set_topic_config(asker.client(), topic, (name, value), attempt, TIMEOUT)
+        let (admin, topic) = (self.admin()?, self.names.topic(topic));
+        native::set_topic_config(admin.client(), topic, (name, value), attempt, TIMEOUT)
             .map_err(|error| self.admin_fault(&format!("set {name}={value} on {topic}"), error))
     }
 
@@ -114,47 +115,13 @@ impl Cluster {
         if before.is_empty() {
             return Ok(());
         }
-        let list = self.names.offset_list(before)?;
-        self.names
-            .offsets(&self.admin("delete records", |admin, options| admin.delete_records(&list, &options))?)
-            .map(drop)
-    }
-
-    pub(crate) fn admin_fault(&self, doing: &str, error: native::Error) -> Fault {
-        use RDKafkaErrorCode::{ClusterAuthorizationFailed, TopicAuthorizationFailed};
-        match error.code {
-            code if may_pass(code) => self.fault(doing, error),
-            TopicAuthorizationFailed | ClusterAuthorizationFailed => Fault::Fatal(format!(
-                "not authorized to {doing}: {}. Grant the ACLs that docs/security.md lists",
-                quoted(&error)
-            )),
-            _ => Fault::Fatal(format!(
-                "the cluster does not let the gate {doing}: {}. Do it by hand, as docs/operations.md describes",
-                quoted(&error)
-            )),
-        }
+        let (admin, list) = (self.admin()?, self.names.offset_list(before)?);
+        let deleted = native::delete_records(admin.client(), &list, CHANGE_TIMEOUT);
+        let deleted = deleted.map_err(|error| self.failed_with("delete records", error.code))?;
+        deleted.map_err(|error| self.fault("delete records", error))
     }
 }
 
 pub(crate) fn quoted(refusal: &Refusal) -> String {
     format!("{:?} ({:?})", refusal.to_string(), refusal.code)
-}
-
-/// Services refuse with all kinds of codes, so it is the passing ones that are listed.
-fn may_pass(code: RDKafkaErrorCode) -> bool {
-    use RDKafkaErrorCode::*;
-    let is_local = (code as i32) < Unknown as i32;
-    (is_local && code != UnsupportedFeature)
-        || matches!(
-            code,
-            RequestTimedOut
-                | NotController
-                | ThrottlingQuotaExceeded
-                | BrokerNotAvailable
-                | LeaderNotAvailable
-                | NetworkException
-                | KafkaStorageError
-                | ReassignmentInProgress
-                | UnknownTopicOrPartition
-        )
 }

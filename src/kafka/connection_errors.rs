@@ -1,8 +1,8 @@
-//! Why a call failed. A call itself mostly says "timed out", while the reason, such as a refused
+//! Why librdkafka cannot connect. A failed call mostly says "timed out", while the reason, such as a refused
 //! connection or a wrong password, reaches a callback.
 
 use std::cell::Cell;
-use std::fmt::Display;
+
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
@@ -13,8 +13,6 @@ use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::{BaseConsumer, ConsumerContext};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use tracing::debug;
-
-use crate::engine::Fault;
 
 /// librdkafka repeats an unchanged error every 30 s.
 const RELEVANT_FOR: Duration = Duration::from_secs(45);
@@ -31,7 +29,7 @@ impl ConnectionErrors {
         use RDKafkaErrorCode::{AllBrokersDown, Authentication, SSL};
         debug!(target: "librdkafka", "{reason}");
         self.login_failed.fetch_or(matches!(code, Some(Authentication | SSL)), Ordering::Relaxed);
-        // This one only counts the brokers, after an error that said why.
+        // AllBrokersDown follows the error that names the cause.
         if code != Some(AllBrokersDown) {
             // The timing at its end would make every repeat look new.
             let reason = reason.split(" (after ").next().unwrap_or(reason);
@@ -44,12 +42,8 @@ impl ConnectionErrors {
         self.login_failed.swap(false, Ordering::Relaxed)
     }
 
-    pub fn fault(&self, doing: &str, error: impl Display) -> Fault {
-        let last = self.last.lock().clone().filter(|(at, _)| at.elapsed() < RELEVANT_FOR);
-        Fault::Kafka(match last {
-            Some((_, cause)) => format!("cannot {doing}: {error} (last connection error: {cause})"),
-            None => format!("cannot {doing}: {error}"),
-        })
+    pub fn last(&self) -> Option<String> {
+        self.last.lock().clone().filter(|(at, _)| at.elapsed() < RELEVANT_FOR).map(|(_, reason)| reason)
     }
 }
 
@@ -70,14 +64,10 @@ pub fn serve_events(consumer: &BaseConsumer<impl ConsumerContext>) -> Result<(),
     }
 }
 
-pub fn log(facility: &str, message: &str) {
-    LOGGED.set(true);
-    debug!(target: "librdkafka", "{facility} {message}");
-}
-
 impl ClientContext for ConnectionErrors {
     fn log(&self, _: RDKafkaLogLevel, facility: &str, message: &str) {
-        log(facility, message);
+        LOGGED.set(true);
+        debug!(target: "librdkafka", "{facility} {message}");
     }
 
     fn error(&self, error: KafkaError, reason: &str) {

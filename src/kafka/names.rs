@@ -55,15 +55,15 @@ impl Names {
         offsets: impl IntoIterator<Item = (Partition, Offset)>,
     ) -> Result<TopicPartitionList, Fault> {
         let mut list = TopicPartitionList::new();
-        for (place, offset) in offsets {
-            let mut entry = list.add_partition(self.topic(place.topic), place.number as i32);
-            entry.set_offset(offset).map_err(|error| Fault::Kafka(format!("{place}: {error}")))?;
+        for (partition, offset) in offsets {
+            let mut entry = list.add_partition(self.topic(partition.topic), partition.number as i32);
+            entry.set_offset(offset).map_err(|error| Fault::Kafka(format!("{partition}: {error}")))?;
         }
         Ok(list)
     }
 
     pub(crate) fn offset_list(&self, offsets: &Offsets) -> Result<TopicPartitionList, Fault> {
-        self.list(offsets.iter().map(|(&place, &offset)| (place, Offset::Offset(offset))))
+        self.list(offsets.iter().map(|(&partition, &offset)| (partition, Offset::Offset(offset))))
     }
 
     /// The entries that hold a number. An entry's error fails them all, so that it is never taken

@@ -111,11 +111,6 @@ pub fn for_security() -> impl Iterator<Item = &'static str> {
     TLS_PROPERTIES.into_iter().chain(LOGIN_PROPERTIES)
 }
 
-/// Whether it is about getting a token, which the gate does for librdkafka.
-pub(crate) fn is_oauth(name: &str) -> bool {
-    name.starts_with("sasl.oauthbearer.") || name.starts_with("https.")
-}
-
 pub fn exists(name: &str) -> bool {
     !matches!(try_out(name, ""), Err(KafkaError::ClientConfig(RDKafkaConfRes::RD_KAFKA_CONF_UNKNOWN, ..)))
 }

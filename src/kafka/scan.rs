@@ -1,13 +1,12 @@
-//! Reading stretches of topics.
+//! Reading ranges of offsets.
 
 use std::ops::Range;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use super::Cluster;
+use super::{Cluster, Reader, cannot};
 use crate::engine::{Chunk, Fault, Offsets, Partition};
 use crate::event::Record;
-use crate::wire::{Reader, cannot};
 
 /// Longer than a dead gate's open transaction holds readers up.
 const STALL_LIMIT: Duration = Duration::from_secs(30);
@@ -17,21 +16,21 @@ impl Cluster {
         Reader::new(&self.connection, &self.names).map_err(cannot("read"))
     }
 
-    /// Calls `visit` with each committed record in these stretches, one stretch for a place.
+    /// Calls `visit` with each committed record in these ranges. Each partition may be listed only once.
     pub fn scan<E: From<Fault>>(
         &self,
-        stretches: &[(Partition, Range<i64>)],
+        ranges: &[(Partition, Range<i64>)],
         mut visit: impl FnMut(Partition, i64, &Record) -> Result<(), E>,
     ) -> Result<(), E> {
-        let stretches: Vec<_> = stretches.iter().filter(|(_, stretch)| !stretch.is_empty()).collect();
-        if stretches.is_empty() {
+        let ranges: Vec<_> = ranges.iter().filter(|(_, range)| !range.is_empty()).collect();
+        if ranges.is_empty() {
             return Ok(());
         }
         let mut reader = self.reader()?;
-        reader.start(&stretches.iter().map(|(place, stretch)| (*place, stretch.start)).collect());
-        let mut ends: Offsets = stretches.iter().map(|(place, stretch)| (*place, stretch.end)).collect();
-        let (mut chunk, mut reached, mut heard_at) = (Chunk::default(), Offsets::new(), Instant::now());
-        while let Some(place) = ends.keys().next().copied() {
+        reader.start(&ranges.iter().map(|(partition, range)| (*partition, range.start)).collect());
+        let mut ends: Offsets = ranges.iter().map(|(partition, range)| (*partition, range.end)).collect();
+        let (mut chunk, mut reached, mut progressed_at) = (Chunk::default(), Offsets::new(), Instant::now());
+        while let Some(partition) = ends.keys().next().copied() {
             chunk.clear();
             reader.read(&mut chunk).map_err(cannot("read"))?;
             for fetched in
@@ -39,15 +38,16 @@ impl Cluster {
             {
                 visit(fetched.partition, fetched.offset, &chunk.record(fetched))?;
             }
-            let finished = ends.extract_if(.., |place, end| reader.positions().get(place) >= Some(end));
-            let finished: Vec<_> = finished.map(|(place, _)| place).collect();
+            let finished =
+                ends.extract_if(.., |partition, end| reader.positions().get(partition) >= Some(end));
+            let finished: Vec<_> = finished.map(|(partition, _)| partition).collect();
             if !finished.is_empty() {
                 reader.stop(&finished);
             }
             if *reader.positions() != reached {
-                (reached, heard_at) = (reader.positions().clone(), Instant::now());
-            } else if heard_at.elapsed() > STALL_LIMIT {
-                let timeout = || self.fault(&format!("read {place}"), "timed out");
+                (reached, progressed_at) = (reader.positions().clone(), Instant::now());
+            } else if progressed_at.elapsed() > STALL_LIMIT {
+                let timeout = || self.fault(&format!("read {partition}"), "timed out");
                 return Err(reader.trouble().map_or_else(timeout, Fault::Kafka).into());
             } else if !ends.is_empty() {
                 thread::park_timeout(Duration::from_millis(100));

@@ -7,9 +7,8 @@ use kafka_protocol::messages::{SaslAuthenticateRequest, SaslHandshakeRequest};
 use rsasl::prelude::{Mechname, SASLClient, SASLConfig};
 use secrecy::{ExposeSecret, SecretString};
 
-use super::link::Link;
-use super::{Cause, Error, text};
-use crate::kafka::ConnectionConfig;
+use super::connection::BrokerConnection;
+use super::{ConnectionConfig, Error, text};
 
 pub const PROPERTIES: [&str; 12] = [
     "https.ca.location",
@@ -27,52 +26,55 @@ pub const PROPERTIES: [&str; 12] = [
 ];
 
 pub fn log_in(
-    connection: &ConnectionConfig,
+    config: &ConnectionConfig,
     token: Option<SecretString>,
-    link: &mut Link,
+    connection: &mut BrokerConnection,
 ) -> Result<(), Error> {
-    let edition = connection.edition();
-    let get = |name| edition.connection.property(name).unwrap_or_default();
+    let current = config.current();
+    let get = |name| current.config.property(name).unwrap_or_default();
     let (mechanism, username, password) = (get("sasl.mechanism"), get("sasl.username"), get("sasl.password"));
-    agree_on(link, mechanism)?;
+    handshake(connection, mechanism)?;
     if let Some(token) = token {
-        let extensions = edition.connection.extensions();
+        let extensions = current.config.extensions();
         let extensions: String = extensions.iter().map(|(key, value)| format!("{key}={value}\x01")).collect();
-        return match declare(
-            link,
-            format!("n,,\x01auth=Bearer {}\x01{extensions}\x01", token.expose_secret()),
-        ) {
-            Err(refusal) if !refusal.may_pass() => Err(connection.tokens.refused(&token, refusal)),
+        let message = format!("n,,\x01auth=Bearer {}\x01{extensions}\x01", token.expose_secret());
+        return match log_in_at_once(connection, message) {
+            Err(refusal) if !refusal.is_retriable() => Err(config.tokens.refused(&token, refusal)),
             outcome => outcome,
         };
     }
     let outcome = match mechanism {
-        "PLAIN" => declare(link, format!("\0{username}\0{password}")),
-        scram => prove(link, scram, username, password),
+        "PLAIN" => log_in_at_once(connection, format!("\0{username}\0{password}")),
+        scram => log_in_with_scram(connection, scram, username, password),
     };
     outcome.map_err(|error| {
-        let is_refusal = error.cause == Cause::Refused(ResponseError::SaslAuthenticationFailed);
-        if is_refusal && !connection.may_renew(&["sasl.username", "sasl.password"]) {
-            return Error::incurable(format!("{error}. Check sasl.username and sasl.password"));
+        let is_refusal = error.is(ResponseError::SaslAuthenticationFailed);
+        if is_refusal && !config.may_renew(&["sasl.username", "sasl.password"]) {
+            return Error::fatal(format!("{error}. Check sasl.username and sasl.password"));
         }
         error
     })
 }
 
-fn agree_on(link: &mut Link, mechanism: &str) -> Result<(), Error> {
-    let answer = link.ask(&SaslHandshakeRequest::default().with_mechanism(text(mechanism)))?;
-    Error::check(answer.error_code).map_err(|error| match error.cause {
-        Cause::Refused(ResponseError::IllegalSaslState) => Error::incurable(format!(
-            "{error}: this listener takes no SASL. Check security.protocol and the port"
-        )),
-        _ => {
-            let offered: Vec<_> = answer.mechanisms.iter().map(|it| it.as_str()).collect();
-            error.explained(Some(&text(&format!("the broker offers {}", offered.join(", ")))))
+fn handshake(connection: &mut BrokerConnection, mechanism: &str) -> Result<(), Error> {
+    let response = connection.ask(&SaslHandshakeRequest::default().with_mechanism(text(mechanism)))?;
+    Error::check(response.error_code).map_err(|error| {
+        if error.is(ResponseError::IllegalSaslState) {
+            return Error::fatal(format!(
+                "{error}: this listener takes no SASL. Check security.protocol and the port"
+            ));
         }
+        let offered: Vec<_> = response.mechanisms.iter().map(|it| it.as_str()).collect();
+        error.with_message(Some(&text(&format!("the broker offers {}", offered.join(", ")))))
     })
 }
 
-fn prove(link: &mut Link, mechanism: &str, username: &str, password: &str) -> Result<(), Error> {
+fn log_in_with_scram(
+    connection: &mut BrokerConnection,
+    mechanism: &str,
+    username: &str,
+    password: &str,
+) -> Result<(), Error> {
     let config =
         SASLConfig::with_credentials(None, username.into(), password.into()).map_err(Error::local)?;
     let mechanism = Mechname::parse(mechanism.as_bytes()).map_err(Error::local)?;
@@ -83,24 +85,24 @@ fn prove(link: &mut Link, mechanism: &str, username: &str, password: &str) -> Re
         if session.step(challenge.as_deref(), &mut message).map_err(Error::local)?.is_finished() {
             return Ok(());
         }
-        challenge = Some(exchange(link, message)?);
+        challenge = Some(authenticate(connection, message)?);
     }
 }
 
-/// A login of one message, to which any answer is a refusal.
-fn declare(link: &mut Link, message: String) -> Result<(), Error> {
-    match exchange(link, message.into())?.as_slice() {
+/// PLAIN and OAUTHBEARER send one message. A response that is not empty is a refusal.
+fn log_in_at_once(connection: &mut BrokerConnection, message: String) -> Result<(), Error> {
+    match authenticate(connection, message.into())?.as_slice() {
         [] => Ok(()),
         why => Err(Error::local(format!("authentication failed: {}", why.escape_ascii()))),
     }
 }
 
-fn exchange(link: &mut Link, message: Vec<u8>) -> Result<Vec<u8>, Error> {
+fn authenticate(connection: &mut BrokerConnection, message: Vec<u8>) -> Result<Vec<u8>, Error> {
     let sent_at = Instant::now();
-    let answer = link.ask(&SaslAuthenticateRequest::default().with_auth_bytes(message.into()))?;
-    Error::check(answer.error_code).map_err(|error| error.explained(answer.error_message.as_ref()))?;
-    if let Ok(lifetime_ms @ 1..) = u64::try_from(answer.session_lifetime_ms) {
-        link.expires_at = sent_at.checked_add(Duration::from_millis(lifetime_ms / 2));
+    let response = connection.ask(&SaslAuthenticateRequest::default().with_auth_bytes(message.into()))?;
+    Error::check(response.error_code).map_err(|error| error.with_message(response.error_message.as_ref()))?;
+    if let Ok(lifetime_ms @ 1..) = u64::try_from(response.session_lifetime_ms) {
+        connection.expires_at = sent_at.checked_add(Duration::from_millis(lifetime_ms / 2));
     }
-    Ok(answer.auth_bytes.into())
+    Ok(response.auth_bytes.into())
 }

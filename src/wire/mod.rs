@@ -1,62 +1,59 @@
-//! The gate's own clients for records, on Kafka's wire protocol.
+//! A Kafka reader and a transactional producer, on Kafka's wire protocol.
+//!
+//! This module imports nothing else of the crate. The caller names its partitions with a
+//! [`TopicPartition`], takes records through a [`RecordSink`], and gives them as [`ProducerRecord`]s.
 
 mod batch;
 mod brokers;
-mod dialer;
+mod config;
+mod connect;
+mod connection;
 mod error;
-mod link;
 mod login;
 mod reading;
+mod renewal;
 pub mod secret_file;
 mod tls;
 mod token;
+mod topics;
 mod versions;
 mod writing;
 
-pub use dialer::try_login;
-use error::Cause;
-pub use error::{Error, cannot};
-use kafka_protocol::messages::TopicName;
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+pub use batch::{ConsumedRecord, HEADER_OVERHEAD_BYTES, HeaderBuffer, RecordLimits};
+pub use config::{ConnectionConfig, is_oauth};
+pub use error::{Error, ErrorKind};
 use kafka_protocol::protocol::StrBytes;
 pub use login::PROPERTIES as LOGIN_PROPERTIES;
-pub use reading::{Position, Reader, find_epochs, rewind_truncated};
-pub use tls::{PROPERTIES as TLS_PROPERTIES, Tls};
-pub use token::{TokenSource, Tokens};
+pub use reading::{PartitionReader, Position, RecordSink, find_epochs, rewind_truncated};
+pub use renewal::{Credentials, CredentialsListener};
+pub use tls::PROPERTIES as TLS_PROPERTIES;
+pub use token::TokenSource;
+pub use topics::{TopicOptions, TopicPartition, Topics};
 pub use versions::check_versions;
-pub use writing::{BrokerTime, Membership, Outcome, Producer, Written, unsettled_ids};
+pub use writing::{
+    BrokerTime, Membership, ProduceResult, Producer, ProducerRecord, TransactionResult, unsettled_ids,
+};
 
-use crate::engine::{Partition, Topic};
-use crate::kafka::Names;
+/// The longest wait for one response from a broker.
+pub const TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Starts a named thread.
 pub fn spawn<T: Send + 'static>(
     name: &str,
     work: impl FnOnce() -> T + Send + 'static,
-) -> Result<std::thread::JoinHandle<T>, Error> {
-    let thread = std::thread::Builder::new().name(name.into()).spawn(work);
-    thread.map_err(|error| Error::local(error).about("cannot start a thread"))
+) -> Result<JoinHandle<T>, Error> {
+    let thread = thread::Builder::new().name(name.into()).spawn(work);
+    thread.map_err(|error| Error::local(error).context("cannot start a thread"))
 }
 
 fn text<T: From<StrBytes>>(text: &str) -> T {
     StrBytes::from_string(text.to_owned()).into()
 }
 
-/// Indexed by `topic as usize`.
-type TopicNames = [TopicName; Topic::ALL.len()];
-
-fn topic_names(names: &Names) -> TopicNames {
-    Topic::ALL.map(|topic| text(names.topic(topic)))
-}
-
-/// Groups each run of `entries` that share a topic.
-fn by_topic<T>(
-    names: &[TopicName],
-    entries: impl Iterator<Item = (Partition, T)>,
-) -> impl Iterator<Item = (TopicName, Vec<T>)> {
-    let mut entries = entries.peekable();
-    std::iter::from_fn(move || {
-        let topic = entries.peek()?.0.topic;
-        let same = std::iter::from_fn(|| entries.next_if(|(place, _)| place.topic == topic));
-        Some((names[topic as usize].clone(), same.map(|(_, entry)| entry).collect()))
-    })
+/// A duration from a protocol field, in which a negative number means none.
+fn millis(count: i32) -> Duration {
+    Duration::from_millis(count.max(0) as u64)
 }

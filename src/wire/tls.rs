@@ -11,8 +11,7 @@ use openssl::ssl::{SslConnector, SslConnectorBuilder, SslMethod, SslStream, SslV
 use openssl::x509::X509;
 use openssl::x509::store::X509StoreBuilder;
 
-use super::Error;
-use crate::kafka::ConnectionConfig;
+use super::{ConnectionConfig, Error};
 
 pub const PROPERTIES: [&str; 12] = [
     "enable.ssl.certificate.verification",
@@ -36,22 +35,22 @@ pub struct Tls {
 
 impl Tls {
     /// `None` unless `security.protocol` asks for it.
-    pub fn new(connection: &ConnectionConfig) -> Result<Option<Self>, Error> {
-        let is_wanted = connection.is_one_of("security.protocol", &["SSL", "SASL_SSL"]);
-        is_wanted.then(|| Self::load(connection).map_err(Error::local)).transpose()
+    pub fn new(config: &ConnectionConfig) -> Result<Option<Self>, Error> {
+        let is_wanted = config.is_one_of("security.protocol", &["SSL", "SASL_SSL"]);
+        is_wanted.then(|| Self::load(config).map_err(Error::local)).transpose()
     }
 
-    fn load(connection: &ConnectionConfig) -> anyhow::Result<Self> {
+    fn load(config: &ConnectionConfig) -> anyhow::Result<Self> {
         let mut builder = SslConnector::builder(SslMethod::tls_client())?;
-        trust(&mut builder, connection).context("the authorities for TLS")?;
-        identify(&mut builder, connection).context("the client certificate")?;
-        if let Some(suites) = connection.property("ssl.cipher.suites") {
+        load_ca_certificates(&mut builder, config).context("the CA certificates")?;
+        load_client_certificate(&mut builder, config).context("the client certificate")?;
+        if let Some(suites) = config.property("ssl.cipher.suites") {
             builder.set_cipher_list(suites)?;
         }
-        if connection.is_one_of("enable.ssl.certificate.verification", &["false", "f", "0"]) {
+        if config.is_one_of("enable.ssl.certificate.verification", &["false", "f", "0"]) {
             builder.set_verify(SslVerifyMode::NONE);
         }
-        let checks_host = !connection.is_one_of("ssl.endpoint.identification.algorithm", &["none"]);
+        let checks_host = !config.is_one_of("ssl.endpoint.identification.algorithm", &["none"]);
         Ok(Self { connector: builder.build(), checks_host })
     }
 
@@ -65,24 +64,24 @@ impl Tls {
 }
 
 /// A broker's refusal of the client certificate is final, unless a renewed file can bring another.
-pub fn judge_handshake(connection: &ConnectionConfig, error: Error) -> Error {
-    // OpenSSL's alerts reach this far as text only.
+pub fn classify_handshake_error(config: &ConnectionConfig, error: Error) -> Error {
+    // Only the text of OpenSSL's alert is left here.
     const REFUSALS: [&str; 4] =
         ["alert bad certificate", "alert certificate", "alert unknown ca", "alert unsupported certificate"];
     let (text, sources) =
         (error.to_string(), ["ssl.certificate.location", "ssl.certificate.pem", "ssl.keystore.location"]);
-    if REFUSALS.iter().any(|alert| text.contains(alert)) && !connection.may_renew(&sources) {
-        return Error::incurable(format!(
+    if REFUSALS.iter().any(|alert| text.contains(alert)) && !config.may_renew(&sources) {
+        return Error::fatal(format!(
             "{text}. Set ssl.certificate.location and ssl.key.location to a certificate that the broker trusts"
         ));
     }
     error
 }
 
-/// Authorities that the user names take the place of the system's.
-fn trust(builder: &mut SslConnectorBuilder, connection: &ConnectionConfig) -> anyhow::Result<()> {
-    let location = connection.property("ssl.ca.location").filter(|location| *location != "probe");
-    let pem = connection.property("ssl.ca.pem");
+/// CA certificates that the user names replace the system's.
+fn load_ca_certificates(builder: &mut SslConnectorBuilder, config: &ConnectionConfig) -> anyhow::Result<()> {
+    let location = config.property("ssl.ca.location").filter(|location| *location != "probe");
+    let pem = config.property("ssl.ca.pem");
     if location.is_some() || pem.is_some() {
         builder.set_cert_store(X509StoreBuilder::new()?.build());
     }
@@ -97,17 +96,20 @@ fn trust(builder: &mut SslConnectorBuilder, connection: &ConnectionConfig) -> an
     Ok(())
 }
 
-fn identify(builder: &mut SslConnectorBuilder, connection: &ConnectionConfig) -> anyhow::Result<()> {
-    let password = |name| connection.property(name).unwrap_or_default();
-    let (chain, key) = if let Some(path) = connection.property("ssl.keystore.location") {
+fn load_client_certificate(
+    builder: &mut SslConnectorBuilder,
+    config: &ConnectionConfig,
+) -> anyhow::Result<()> {
+    let password = |name| config.property(name).unwrap_or_default();
+    let (chain, key) = if let Some(path) = config.property("ssl.keystore.location") {
         let store = Pkcs12::from_der(&fs::read(path)?)?.parse2(password("ssl.keystore.password"))?;
         (store.cert.into_iter().chain(store.ca.into_iter().flatten()).collect(), store.pkey)
     } else {
-        let key = connection.pem("ssl.key")?;
+        let key = config.pem("ssl.key")?;
         let decrypt =
             |key| PKey::private_key_from_pem_passphrase(key, password("ssl.key.password").as_bytes());
         (
-            X509::stack_from_pem(&connection.pem("ssl.certificate")?.unwrap_or_default())?,
+            X509::stack_from_pem(&config.pem("ssl.certificate")?.unwrap_or_default())?,
             key.as_deref().map(decrypt).transpose()?,
         )
     };
@@ -118,9 +120,9 @@ fn identify(builder: &mut SslConnectorBuilder, connection: &ConnectionConfig) ->
             builder.set_private_key(&key)?;
             builder.check_private_key()?;
         }
-        // A file that is being written.
-        (None, _) if connection.property("ssl.certificate.location").is_some() => {
-            bail!("its file holds none")
+        // The file may be in the middle of being rewritten.
+        (None, _) if config.property("ssl.certificate.location").is_some() => {
+            bail!("its file holds no certificate")
         }
         _ => {}
     }

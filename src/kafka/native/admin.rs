@@ -1,14 +1,14 @@
-//! Admin requests, with the words in which a broker refuses them.
+//! Admin requests, with the brokers' error messages.
 
 use std::collections::BTreeMap;
 use std::ffi::{CString, c_char};
 use std::ptr;
 use std::time::Duration;
 
-use rdkafka::ClientContext;
 use rdkafka::bindings as sys;
 use rdkafka::client::Client;
 use rdkafka::error::RDKafkaErrorCode;
+use rdkafka::{ClientContext, TopicPartitionList};
 
 use super::{Error, Owned, c_string, millis, slice, text};
 
@@ -159,7 +159,10 @@ unsafe fn topic_result(results: &[*const sys::rd_kafka_topic_result_t], name: &s
     unsafe {
         let result = results.iter().find(|&&result| text(sys::rd_kafka_topic_result_name(result)) == name);
         let result = *result.ok_or(RDKafkaErrorCode::BadMessage)?;
-        in_words(sys::rd_kafka_topic_result_error(result), sys::rd_kafka_topic_result_error_string(result))
+        check_with_message(
+            sys::rd_kafka_topic_result_error(result),
+            sys::rd_kafka_topic_result_error_string(result),
+        )
     }
 }
 
@@ -223,15 +226,35 @@ pub fn set_topic_config<C: ClientContext>(
     }
 }
 
+/// The inner error is that of the first partition that failed.
+pub fn delete_records<C: ClientContext>(
+    client: &Client<C>,
+    before: &TopicPartitionList,
+    timeout: Duration,
+) -> Result<Result<(), Error>, Error> {
+    // SAFETY: the calls copy the list and the request. All that is read belongs to `answer`, and is copied.
+    unsafe {
+        let request = sys::rd_kafka_DeleteRecords_new(before.ptr());
+        let request = Owned::new(request, sys::rd_kafka_DeleteRecords_destroy)?;
+        let answer = ask(client, Attempt::Real, timeout, |client, options, queue| {
+            sys::rd_kafka_DeleteRecords(client, &mut request.ptr(), 1, options, queue);
+        })?;
+        let list = sys::rd_kafka_DeleteRecords_result_offsets(answer.ptr()).as_ref();
+        let list = list.ok_or(RDKafkaErrorCode::BadMessage)?;
+        Ok(slice(list.elems, list.cnt as usize).unwrap_or_default().iter().try_for_each(|it| {
+            let partition = format!("partition {} of {}", it.partition, text(it.topic));
+            Error::check(it.err).map_err(|error| Error { text: format!("{partition}: {error}"), ..error })
+        }))
+    }
+}
+
 fn topic_resource(topic: &str) -> Result<Owned<sys::rd_kafka_ConfigResource_t>, Error> {
     let (kind, topic) = (sys::rd_kafka_ResourceType_t::RD_KAFKA_RESOURCE_TOPIC, c_string(topic)?);
     // SAFETY: the call copies the name.
-    Ok(unsafe {
-        Owned::new(
-            sys::rd_kafka_ConfigResource_new(kind, topic.as_ptr()),
-            sys::rd_kafka_ConfigResource_destroy,
-        )
-    }?)
+    unsafe {
+        let resource = sys::rd_kafka_ConfigResource_new(kind, topic.as_ptr());
+        Ok(Owned::new(resource, sys::rd_kafka_ConfigResource_destroy)?)
+    }
 }
 
 /// # Safety
@@ -244,7 +267,7 @@ unsafe fn resource_result(
     unsafe {
         let resource = resources.iter().find(|&&it| text(sys::rd_kafka_ConfigResource_name(it)) == name);
         let resource = *resource.ok_or(RDKafkaErrorCode::BadMessage)?;
-        in_words(
+        check_with_message(
             sys::rd_kafka_ConfigResource_error(resource),
             sys::rd_kafka_ConfigResource_error_string(resource),
         )?;
@@ -253,10 +276,10 @@ unsafe fn resource_result(
 }
 
 /// # Safety
-/// `words` is null or ends in a NUL.
-unsafe fn in_words(code: sys::rd_kafka_resp_err_t, words: *const c_char) -> Result<(), Error> {
+/// `message` is null or ends in a NUL.
+unsafe fn check_with_message(code: sys::rd_kafka_resp_err_t, message: *const c_char) -> Result<(), Error> {
     // SAFETY: by this function's contract.
-    let text = unsafe { text(words) };
+    let text = unsafe { text(message) };
     Error::check(code).map_err(|plain| if text.is_empty() { plain } else { Error { text, ..plain } })
 }
 
@@ -273,27 +296,19 @@ fn ask<C: ClientContext>(
         let queue = Owned::new(sys::rd_kafka_queue_new(client), sys::rd_kafka_queue_destroy)?;
         let options = sys::rd_kafka_AdminOptions_new(client, sys::rd_kafka_admin_op_t::RD_KAFKA_ADMIN_OP_ANY);
         let options = Owned::new(options, sys::rd_kafka_AdminOptions_destroy)?;
-        let (for_broker, is_trial) = (millis(timeout * 2 / 3), (attempt == Attempt::Trial).into());
-        Error::check(sys::rd_kafka_AdminOptions_set_request_timeout(
-            options.ptr(),
-            millis(timeout),
-            no_text,
-            0,
-        ))?;
-        Error::check(sys::rd_kafka_AdminOptions_set_operation_timeout(
-            options.ptr(),
-            for_broker,
-            no_text,
-            0,
-        ))?;
-        Error::check(sys::rd_kafka_AdminOptions_set_validate_only(options.ptr(), is_trial, no_text, 0))?;
-        send(client, options.ptr(), queue.ptr());
-        let answer = Owned::new(
-            sys::rd_kafka_queue_poll(queue.ptr(), millis(timeout * 2)),
-            sys::rd_kafka_event_destroy,
-        );
+        let (timeout_ms, broker_timeout_ms) = (millis(timeout), millis(timeout * 2 / 3));
+        let (raw, is_trial) = (options.ptr(), (attempt == Attempt::Trial).into());
+        Error::check(sys::rd_kafka_AdminOptions_set_request_timeout(raw, timeout_ms, no_text, 0))?;
+        Error::check(sys::rd_kafka_AdminOptions_set_operation_timeout(raw, broker_timeout_ms, no_text, 0))?;
+        Error::check(sys::rd_kafka_AdminOptions_set_validate_only(raw, is_trial, no_text, 0))?;
+        send(client, raw, queue.ptr());
+        let answer = sys::rd_kafka_queue_poll(queue.ptr(), millis(timeout * 2));
+        let answer = Owned::new(answer, sys::rd_kafka_event_destroy);
         let answer = answer.map_err(|_| RDKafkaErrorCode::OperationTimedOut)?;
-        in_words(sys::rd_kafka_event_error(answer.ptr()), sys::rd_kafka_event_error_string(answer.ptr()))?;
+        check_with_message(
+            sys::rd_kafka_event_error(answer.ptr()),
+            sys::rd_kafka_event_error_string(answer.ptr()),
+        )?;
         Ok(answer)
     }
 }

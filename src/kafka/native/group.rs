@@ -1,4 +1,4 @@
-//! A consumer's place in its group.
+//! A consumer's member id and generation.
 
 use rdkafka::ClientContext;
 use rdkafka::bindings as sys;

@@ -13,8 +13,8 @@ use std::ptr::NonNull;
 use std::time::Duration;
 
 pub use admin::{
-    Attempt, Config, ConfigEntry, Description, NewTopic, create_partitions, create_topics, describe_configs,
-    describe_topics, set_topic_config,
+    Attempt, Config, ConfigEntry, Description, NewTopic, create_partitions, create_topics, delete_records,
+    describe_configs, describe_topics, set_topic_config,
 };
 pub use group::member_in_generation;
 use rdkafka::bindings as sys;

@@ -8,8 +8,8 @@ use rdkafka::client::Client;
 
 use super::{Error, c_string};
 
-/// librdkafka only uses the expiry to ask for the next token, which the gate brings unasked. The real
-/// one would let a wrong clock refuse a good token.
+/// librdkafka only uses the expiry to ask for the next token, and the gate renews tokens by itself.
+/// The real expiry would let a wrong clock refuse a good token.
 const NEVER_MS: i64 = 1 << 47;
 
 /// The `rdkafka` crate sets a token only while a consumer is polled, and without extensions.

@@ -1,7 +1,6 @@
-//! Leader epochs, by which a reader notices that a log is no longer the one that it read.
+//! Leader epochs, by which a reader detects that a log was truncated.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::offset_for_leader_epoch_request::{
@@ -9,15 +8,9 @@ use kafka_protocol::messages::offset_for_leader_epoch_request::{
 };
 use kafka_protocol::messages::{BrokerId, OffsetForLeaderEpochRequest, OffsetForLeaderEpochResponse};
 
-use super::blame;
-use super::router::current_route;
-use crate::engine::Partition;
-use crate::kafka::connection::TIMEOUT;
-use crate::kafka::{ConnectionConfig, Names};
 use crate::wire::brokers::Brokers;
-use crate::wire::dialer::Dialer;
-use crate::wire::link::Address;
-use crate::wire::{Error, TopicNames, by_topic, topic_names};
+use crate::wire::connection::Address;
+use crate::wire::{ConnectionConfig, Error, TIMEOUT, TopicPartition, Topics};
 
 pub const NO_EPOCH: i32 = -1;
 const MOST_EPOCHS_BACK: usize = 4;
@@ -25,7 +18,7 @@ const CONSUMER: BrokerId = BrokerId(-1);
 
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 pub struct Position {
-    /// The next to read.
+    /// The next offset to read.
     pub offset: i64,
     /// The leader epoch of the batch before `offset`, or -1 if that is unknown.
     pub epoch: i32,
@@ -36,25 +29,26 @@ pub struct Position {
 }
 
 /// The epochs in which one partition was read, oldest first, each with its first offset.
-pub struct History(Vec<(i32, i64)>);
+pub struct EpochHistory(Vec<(i32, i64)>);
 
-/// For each place, a position to check and the epoch of the leader that is asked.
-pub type Questions = BTreeMap<Partition, (Position, i32)>;
+type PositionMap<P> = BTreeMap<P, Position>;
+/// For each partition, the position to validate and the current leader epoch.
+pub type EpochQueries<P> = BTreeMap<P, (Position, i32)>;
 
 impl Position {
     pub fn without_epoch(offset: i64) -> Self {
         Self { offset, epoch: NO_EPOCH, epoch_start: offset, earlier_epoch: NO_EPOCH }
     }
 
-    /// `epoch` is the newest in the leader's log that is no newer than this position's. It ends at `end`.
+    /// Applies a leader's response: its newest `epoch` that is not after this position's ends at `end`.
     fn rewound(self, epoch: i32, end: i64) -> Self {
         if epoch < 0 || end < 0 {
             // The leader keeps no epochs, and would refuse a fetch that names one.
             Self::without_epoch(self.offset)
         } else if epoch < self.epoch {
-            // It has nothing of this epoch, though it may have other records at those offsets.
+            // The leader has nothing of this position's epoch, but may have other records at its offsets.
             let offset = end.min(self.epoch_start).min(self.offset);
-            // Nor was any epoch read between the two, so the next question is about the earlier one.
+            // No epoch between `earlier_epoch` and this one was read, so the next query skips them.
             let epoch = if self.earlier_epoch < 0 { epoch } else { epoch.min(self.earlier_epoch) };
             Self { epoch, ..Self::without_epoch(offset) }
         } else {
@@ -64,7 +58,7 @@ impl Position {
     }
 }
 
-impl History {
+impl EpochHistory {
     pub fn new(from: Position) -> Self {
         Self(vec![(from.earlier_epoch, i64::MIN), (from.epoch, from.epoch_start)])
     }
@@ -76,7 +70,7 @@ impl History {
     }
 
     pub fn at(&self, offset: i64) -> Position {
-        // The first entry only stands before the one in which reading began.
+        // Entry 0 only supplies the `earlier_epoch` of the epoch in which reading began.
         let index = self.0.iter().rposition(|(_, start)| *start < offset).unwrap_or(0).max(1);
         let ((earlier_epoch, _), (epoch, epoch_start)) = (self.0[index - 1], self.0[index]);
         if epoch < 0 {
@@ -87,122 +81,118 @@ impl History {
     }
 }
 
-type Positions = BTreeMap<Partition, Position>;
-
-/// Moves each position back to where its leader's log parts from the one that was read.
-pub fn rewind_truncated(
-    connection: &ConnectionConfig,
-    names: &Names,
-    positions: Positions,
-) -> Result<Positions, Error> {
-    let rewound = rewind_once(connection, names, positions.clone())?;
-    let has_older_epoch =
-        rewound.iter().any(|(place, position)| (0..positions[place].epoch).contains(&position.epoch));
-    if has_older_epoch { rewind_truncated(connection, names, rewound) } else { Ok(rewound) }
+/// Moves each position back to where its leader's log diverges from the log that was read.
+pub fn rewind_truncated<P: TopicPartition>(
+    config: &ConnectionConfig,
+    topics: impl Into<Topics<P>>,
+    mut positions: PositionMap<P>,
+) -> Result<PositionMap<P>, Error> {
+    let (mut brokers, topics) = (Brokers::new(config)?, topics.into());
+    loop {
+        let rewound = rewind_once(&mut brokers, &topics, &positions)?;
+        let has_older_epoch = rewound.iter().any(|(it, now)| (0..positions[it].epoch).contains(&now.epoch));
+        positions.extend(rewound);
+        if !has_older_epoch {
+            return Ok(positions);
+        }
+    }
 }
 
-/// Gives positions without an epoch the one that their leader's log has there now, so that a later
-/// truncation shows also in a partition from which nothing is read meanwhile.
-pub fn find_epochs(
-    connection: &ConnectionConfig,
-    names: &Names,
-    mut positions: Positions,
-) -> Result<Positions, Error> {
+/// Gives each position without an epoch the epoch that its leader's log has at that offset. A later
+/// truncation is then detected even in a partition from which nothing is read meanwhile.
+pub fn find_epochs<P: TopicPartition>(
+    config: &ConnectionConfig,
+    topics: impl Into<Topics<P>>,
+    mut positions: PositionMap<P>,
+) -> Result<PositionMap<P>, Error> {
+    let (mut brokers, topics) = (Brokers::new(config)?, topics.into());
     let end_of = |epoch| Position { epoch, ..Position::without_epoch(i64::MAX) };
     let unknown = positions.iter().filter(|(_, position)| position.epoch < 0 && position.offset > 0);
-    let unknown: Positions = unknown.map(|(&place, _)| (place, end_of(0))).collect();
-    if unknown.is_empty() {
-        return Ok(positions);
-    }
-    let (mut brokers, topics) = (Brokers::new(Arc::new(Dialer::new(connection)?)), topic_names(names));
-    let leaders = brokers.persist(TIMEOUT, |brokers| by_leader(brokers, &topics, &unknown))?;
-    let mut asked: Positions =
-        leaders.into_values().flatten().map(|(place, (_, current))| (place, end_of(current))).collect();
-    // From the current epoch back, to the first that reaches the offset. A later one is safe too.
+    let unknown = unknown.map(|(&partition, _)| (partition, end_of(0))).collect();
+    let queries = brokers.retry(TIMEOUT, |brokers| by_leader(brokers, &topics, &unknown))?;
+    let mut asked = queries.into_values().flatten().map(|(it, (_, current))| (it, end_of(current))).collect();
+    // Goes back from the current epoch to the first one that reaches the offset. A later one is safe too.
     for _ in 0..MOST_EPOCHS_BACK {
-        for (place, end) in rewind_once(connection, names, std::mem::take(&mut asked))? {
+        for (partition, end) in rewind_once(&mut brokers, &topics, &std::mem::take(&mut asked))? {
             let reaches = |it: &&mut Position| end.epoch >= 0 && (it.offset..i64::MAX).contains(&end.offset);
-            if let Some(position) = positions.get_mut(&place).filter(reaches) {
+            if let Some(position) = positions.get_mut(&partition).filter(reaches) {
                 position.epoch = end.epoch;
-                asked.insert(place, end_of(end.epoch - 1));
+                asked.insert(partition, end_of(end.epoch - 1));
             }
         }
     }
     Ok(positions)
 }
 
-fn rewind_once(
-    connection: &ConnectionConfig,
-    topics: &Names,
-    mut positions: Positions,
-) -> Result<Positions, Error> {
-    if positions.values().all(|position| position.epoch < 0) {
-        return Ok(positions);
-    }
-    let (mut brokers, names) = (Brokers::new(Arc::new(Dialer::new(connection)?)), topic_names(topics));
-    let rewound = brokers.persist(TIMEOUT, |brokers| {
-        let questions = by_leader(brokers, &names, &positions)?;
-        let requests = questions.iter().map(|(leader, own)| (leader.clone(), vec![request(own, &names)]));
-        let mut rewound = Vec::new();
-        for ((leader, own), answers) in questions.iter().zip(brokers.ask_each(&requests.collect())) {
+/// Returns only the positions that a leader has checked.
+fn rewind_once<P: TopicPartition>(
+    brokers: &mut Brokers,
+    topics: &Topics<P>,
+    positions: &PositionMap<P>,
+) -> Result<PositionMap<P>, Error> {
+    brokers.retry(TIMEOUT, |brokers| {
+        let queries = by_leader(brokers, topics, positions)?;
+        let requests = queries.iter().map(|(leader, own)| (leader.clone(), vec![request(own, topics)]));
+        let mut rewound = PositionMap::new();
+        for ((leader, own), responses) in queries.iter().zip(brokers.ask_each(&requests.collect(), |_| 0)) {
             let has_one_epoch = own.values().all(|(position, current)| position.epoch >= *current);
-            let answers = match answers {
-                // A service that never elects a leader need not know the request.
-                Err(error) if has_one_epoch && !error.may_pass() => continue,
-                answers => answers?,
+            let responses = match responses {
+                // A service that never elects a leader need not support the request.
+                Err(error) if has_one_epoch && !error.is_retriable() => continue,
+                responses => responses?,
             };
-            for (place, position) in answers.iter().flat_map(|answer| verdicts(own, &names, answer)) {
-                rewound.push((place, position.map_err(|error| blame(&names, place, error.about(leader)))?));
+            for (partition, kept) in responses.iter().flat_map(|it| rewound_positions(own, topics, it)) {
+                rewound.insert(partition, kept.map_err(|it| topics.locate(partition, it.context(leader)))?);
             }
         }
         Ok(rewound)
-    })?;
-    positions.extend(rewound);
-    Ok(positions)
+    })
 }
 
-fn by_leader(
+/// Leaves out the positions without an epoch.
+fn by_leader<P: TopicPartition>(
     brokers: &mut Brokers,
-    names: &TopicNames,
-    positions: &BTreeMap<Partition, Position>,
-) -> Result<BTreeMap<Address, Questions>, Error> {
-    let mut questions = BTreeMap::<Address, Questions>::new();
+    topics: &Topics<P>,
+    positions: &PositionMap<P>,
+) -> Result<BTreeMap<Address, EpochQueries<P>>, Error> {
+    let mut queries = BTreeMap::<Address, EpochQueries<P>>::new();
     let known = positions.iter().filter(|(_, position)| position.epoch >= 0);
-    for (topic, own) in by_topic(names, known.map(|(&place, &position)| (place, (place, position)))) {
-        let routes = brokers.find_routes(&topic).map_err(|error| error.about(topic.as_str()))?;
-        for (place, position) in own {
-            let route =
-                current_route(&routes, place, position.epoch).map_err(|error| blame(names, place, error))?;
-            questions.entry(route.leader.clone()).or_default().insert(place, (position, route.epoch));
+    for (topic, own) in topics.group(known.map(|entry| (*entry.0, entry))) {
+        let leaders = brokers.find_leaders(&topic)?;
+        for (&partition, &position) in own {
+            let leader = leaders.get(partition.index(), position.epoch);
+            let leader = leader.map_err(|error| topics.locate(partition, error))?;
+            queries.entry(leader.address.clone()).or_default().insert(partition, (position, leader.epoch));
         }
     }
-    Ok(questions)
+    Ok(queries)
 }
 
-/// It names the leader's own epoch, so that one which has been replaced refuses to answer.
-pub fn request(questions: &Questions, names: &TopicNames) -> OffsetForLeaderEpochRequest {
-    let partitions = questions.iter().map(|(&place, (position, current))| {
-        let partition = OffsetForLeaderPartition::default().with_partition(place.number as i32);
-        (place, partition.with_leader_epoch(position.epoch).with_current_leader_epoch(*current))
+/// The request names the current leader epoch, so that a leader that has been replaced refuses it.
+pub fn request<P: TopicPartition>(
+    queries: &EpochQueries<P>,
+    topics: &Topics<P>,
+) -> OffsetForLeaderEpochRequest {
+    let entries = queries.iter().map(|(&partition, (position, current))| {
+        let entry = OffsetForLeaderPartition::default().with_partition(partition.index());
+        (partition, entry.with_leader_epoch(position.epoch).with_current_leader_epoch(*current))
     });
-    let topics = by_topic(names, partitions).map(|(name, partitions)| {
-        OffsetForLeaderTopic::default().with_topic(name).with_partitions(partitions)
-    });
+    let topics = (topics.group(entries))
+        .map(|(name, entries)| OffsetForLeaderTopic::default().with_topic(name).with_partitions(entries));
     OffsetForLeaderEpochRequest::default().with_replica_id(CONSUMER).with_topics(topics.collect())
 }
 
-/// Where to go on in each place that was asked about.
-pub fn verdicts(
-    questions: &Questions,
-    names: &TopicNames,
-    answer: &OffsetForLeaderEpochResponse,
-) -> Vec<(Partition, Result<Position, Error>)> {
-    let ends = answer.topics.iter().flat_map(|it| it.partitions.iter().map(move |end| (&it.topic, end)));
-    let ends: BTreeMap<_, _> = ends.map(|(topic, end)| ((topic, end.partition), end)).collect();
-    let verdict = |place: Partition, position: Position| {
-        let end = ends.get(&(&names[place.topic as usize], place.number as i32));
-        let end = end.ok_or(ResponseError::UnknownTopicOrPartition)?;
+/// Where to go on reading in each queried partition.
+pub fn rewound_positions<P: TopicPartition>(
+    queries: &EpochQueries<P>,
+    topics: &Topics<P>,
+    response: &OffsetForLeaderEpochResponse,
+) -> impl Iterator<Item = (P, Result<Position, Error>)> {
+    let ends = response.topics.iter().flat_map(|it| it.partitions.iter().map(move |end| (&it.topic, end)));
+    let ends: BTreeMap<_, _> = ends.map(|(name, end)| (topics.find(name, end.partition), end)).collect();
+    let rewind = move |partition: P, position: Position| {
+        let end = ends.get(&Some(partition)).ok_or(ResponseError::UnknownTopicOrPartition)?;
         Error::check(end.error_code).map(|()| position.rewound(end.leader_epoch, end.end_offset))
     };
-    questions.iter().map(|(&place, &(position, _))| (place, verdict(place, position))).collect()
+    queries.iter().map(move |(&partition, &(position, _))| (partition, rewind(partition, position)))
 }

@@ -1,81 +1,91 @@
 //! The thread that fetches from one broker.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
 use kafka_protocol::messages::fetch_request::{FetchPartition, FetchTopic};
-use kafka_protocol::messages::{FetchRequest, FetchResponse};
+use kafka_protocol::messages::fetch_response::PartitionData;
+use kafka_protocol::messages::{BrokerId, FetchRequest, FetchResponse};
 
-use super::board::Shared;
-use super::bookmark::{Asked, Bookmark, Source};
-use super::epochs::{self, NO_EPOCH, Questions};
-use super::reply::{self, Replies, Reply};
-use crate::kafka::ConnectionConfig;
-use crate::kafka::connection::TIMEOUT;
-use crate::wire::dialer::Dialer;
-use crate::wire::link::{Address, Link};
-use crate::wire::{Error, text};
+use super::completed_fetch::CompletedFetch;
+use super::epochs::{self, EpochQueries, NO_EPOCH, Position};
+use super::fetch_state::ReaderContext;
+use super::partition_state::{FetchSource, PartitionState};
+use crate::wire::connection::{Address, BrokerConnection};
+use crate::wire::{ConnectionConfig, Error, TIMEOUT, TopicPartition, millis, text};
 
 const READ_COMMITTED: i8 = 1;
 const FIRST_VERSION_WITH_EPOCHS: i16 = 12;
 const LAST_VERSION_WITH_NAMES: i16 = 12;
-/// What the wait grows to while a broker has records and sends none.
+/// `max_wait_ms` grows to this while a broker has records and sends none.
 const LONGEST_WAIT_MS: i32 = 5000;
-/// For a slow disk. The router does not wait for it to move a partition elsewhere.
-const PATIENCE: Duration = Duration::from_secs(30);
-/// For the caller to decide a trickle of records, and start on their commit.
-const DECIDING_TIME: Duration = Duration::from_millis(1);
-/// So that little is left to decide when a long commit ends.
+/// Long enough for a slow disk. A partition that gets a new leader does not wait for it.
+const FETCH_TIMEOUT: Duration = Duration::from_secs(30);
+/// Time for the caller to process a few records and start their commit, which holds the next fetch.
+const PROCESSING_TIME: Duration = Duration::from_millis(1);
+/// Fetching goes on during a long commit, so that little is left to process when it ends.
 const LONGEST_HOLD: Duration = Duration::from_millis(10);
 
+/// The partitions' states at the time of a request.
+type Requested<P> = BTreeMap<P, PartitionState>;
+type PartitionReplies<P> = Vec<(P, Result<PartitionReply<P>, Error>)>;
+
+enum PartitionReply<P> {
+    Records(CompletedFetch<P>),
+    /// A new leader still has all that was read.
+    Validated,
+    PreferredReplica(BrokerId),
+}
+
 /// The user's fetch properties.
-pub struct Terms {
-    blank: FetchRequest,
+struct FetchConfig {
+    template: FetchRequest,
     partition_bytes: i32,
     queue_bytes: usize,
 }
 
-impl Terms {
-    pub fn new(connection: &ConnectionConfig) -> Self {
-        let number = |name, default| connection.number((name, default));
-        let blank = FetchRequest::default()
+impl FetchConfig {
+    fn new(config: &ConnectionConfig) -> Self {
+        let template = FetchRequest::default()
             .with_isolation_level(READ_COMMITTED)
-            // A partition that is started waits for the fetch under way.
-            .with_max_wait_ms(number("fetch.wait.max.ms", "100") as i32)
-            .with_min_bytes(number("fetch.min.bytes", "1") as i32)
-            .with_max_bytes(number("fetch.max.bytes", "1048576") as i32)
-            .with_rack_id(text(connection.property("client.rack").unwrap_or_default()));
+            // Short, since a newly started partition waits for the fetch in flight.
+            .with_max_wait_ms(config.number("fetch.wait.max.ms", 100) as i32)
+            .with_min_bytes(config.number("fetch.min.bytes", 1) as i32)
+            .with_max_bytes(config.number("fetch.max.bytes", 1 << 20) as i32)
+            .with_rack_id(text(config.property("client.rack").unwrap_or_default()));
         Self {
-            blank,
-            partition_bytes: number("max.partition.fetch.bytes", "1048576") as i32,
-            queue_bytes: number("queued.max.messages.kbytes", "3072") as usize * 1024,
+            template,
+            partition_bytes: config.number("max.partition.fetch.bytes", 1 << 20) as i32,
+            queue_bytes: config.number("queued.max.messages.kbytes", 3072) as usize * 1024,
         }
     }
 }
 
-pub struct Fetcher {
-    shared: Arc<Shared>,
-    dialer: Arc<Dialer>,
+pub struct Fetcher<P: TopicPartition> {
+    context: Arc<ReaderContext<P>>,
+    config: FetchConfig,
     address: Address,
-    link: Option<Link>,
-    /// Whether the link is held to a version that knows topics by name.
-    names_topics: bool,
-    /// Its share of the board's bytes.
+    connection: Option<BrokerConnection>,
+    /// Whether the connection is limited to a version that identifies topics by name.
+    uses_names: bool,
+    /// What the response being received adds to the fetch state's bytes.
     incoming_bytes: usize,
     wait_ms: i32,
     throttle: Duration,
 }
 
-impl Fetcher {
-    pub fn new(shared: Arc<Shared>, dialer: Arc<Dialer>, address: Address) -> Self {
-        let (wait_ms, throttle) = (shared.terms.blank.max_wait_ms, Duration::ZERO);
+impl<P: TopicPartition> Fetcher<P> {
+    pub fn new(context: Arc<ReaderContext<P>>, address: Address) -> Self {
+        let config = FetchConfig::new(&context.config);
+        let (wait_ms, throttle) = (config.template.max_wait_ms, Duration::ZERO);
         Self {
-            shared,
-            dialer,
+            context,
+            config,
             address,
-            link: None,
-            names_topics: false,
+            connection: None,
+            uses_names: false,
             incoming_bytes: 0,
             wait_ms,
             throttle,
@@ -83,150 +93,210 @@ impl Fetcher {
     }
 
     pub fn run(mut self) {
-        while let Some((asked, request)) = self.next_request() {
-            let asked_at = Instant::now();
-            let replies = (self.ask(&asked, request))
-                .unwrap_or_else(|error| asked.keys().map(|&place| (place, Err(error.clone()))).collect());
-            if self.post(replies, &asked) {
-                thread::sleep(DECIDING_TIME);
-                let (shared, until) = (&self.shared, asked_at + LONGEST_HOLD);
-                shared.released.wait_while_until(&mut shared.board.lock(), |board| board.is_held, until);
+        while let Some((requested, request)) = self.next_request() {
+            let hold_until = Instant::now() + LONGEST_HOLD;
+            let replies = (self.ask(&requested, request))
+                .unwrap_or_else(|error| requested.keys().map(|&it| (it, Err(error.clone()))).collect());
+            if self.apply(replies, &requested) {
+                thread::sleep(PROCESSING_TIME);
+                let mut state = self.context.state.lock();
+                self.context.released.wait_while_until(&mut state, |state| state.is_held, hold_until);
             }
-            // A broker that enforces a quota hears nothing for this long.
+            // A broker that enforces a quota ignores the connection for this long.
             thread::sleep(std::mem::take(&mut self.throttle));
         }
     }
 
-    /// Waits until there is something to fetch here.
-    fn next_request(&self) -> Option<(Asked, FetchRequest)> {
-        let (Shared { terms, names, .. }, here) = (&*self.shared, Source::Broker(self.address.clone()));
-        let mut board = self.shared.board.lock();
-        self.shared.routes_changed.wait_while(&mut board, |board| {
-            !board.is_closed && board.bookmarks.values().all(|bookmark| bookmark.source != here)
+    /// Waits until there is something to fetch from this broker.
+    fn next_request(&self) -> Option<(Requested<P>, FetchRequest)> {
+        let here = FetchSource::Broker(self.address.clone());
+        let mut state = self.context.state.lock();
+        self.context.sources_changed.wait_while(&mut state, |state| {
+            !state.is_closed && state.partitions.values().all(|own| own.source != here)
         });
-        let mut own: Vec<_> = board.bookmarks.iter().filter(|(_, it)| it.source == here).collect();
-        own.sort_by_key(|(_, bookmark)| bookmark.turn());
-        let topics = own.chunk_by(|(a, _), (b, _)| a.topic == b.topic).map(|run| {
-            let partitions = run.iter().map(|(place, bookmark)| {
+        let mut assigned: Vec<_> = state.partitions.iter().filter(|(_, own)| own.source == here).collect();
+        assigned.sort_by_key(|(_, own)| own.fetch_order());
+        let topics = assigned.chunk_by(|(a, _), (b, _)| a.topic() == b.topic()).map(|run| {
+            let partitions = run.iter().map(|(partition, own)| {
                 FetchPartition::default()
-                    .with_partition(place.number as i32)
-                    .with_fetch_offset(bookmark.offset)
-                    .with_current_leader_epoch(bookmark.route_epoch)
-                    .with_last_fetched_epoch(bookmark.leader_epoch)
-                    .with_partition_max_bytes(terms.partition_bytes)
+                    .with_partition(partition.index())
+                    .with_fetch_offset(own.offset)
+                    .with_current_leader_epoch(own.current_epoch)
+                    .with_last_fetched_epoch(own.last_fetched_epoch)
+                    .with_partition_max_bytes(self.config.partition_bytes)
             });
-            let topic = run[0].0.topic;
+            let topic = run[0].0.topic();
             FetchTopic::default()
-                .with_topic(names[topic as usize].clone())
-                .with_topic_id(board.topic_ids.get(&topic).copied().unwrap_or_default())
+                .with_topic(self.context.topics.name(topic).clone())
+                .with_topic_id(state.topic_ids.get(&topic).copied().unwrap_or_default())
                 .with_partitions(partitions.collect())
         });
-        let request = terms.blank.clone().with_max_wait_ms(self.wait_ms).with_topics(topics.collect());
-        let asked = own.into_iter().map(|(&place, bookmark)| (place, bookmark.clone())).collect();
-        board.answers_due.insert(self.address.clone(), Instant::now() + millis(self.wait_ms));
-        (!board.is_closed).then_some((asked, request))
+        let request =
+            self.config.template.clone().with_max_wait_ms(self.wait_ms).with_topics(topics.collect());
+        let requested = assigned.into_iter().map(|(&partition, own)| (partition, own.clone())).collect();
+        state.responses_due.insert(self.address.clone(), Instant::now() + millis(self.wait_ms));
+        (!state.is_closed).then_some((requested, request))
     }
 
-    fn ask(&mut self, asked: &Asked, mut request: FetchRequest) -> Result<Replies, Error> {
+    fn ask(
+        &mut self,
+        requested: &Requested<P>,
+        mut request: FetchRequest,
+    ) -> Result<PartitionReplies<P>, Error> {
         let lacks_ids = request.topics.iter().any(|topic| topic.topic_id.is_nil());
-        let link = self.link.take().filter(|_| lacks_ids || !self.names_topics);
-        let mut link = self.dialer.renew(link, &self.address, TIMEOUT)?;
-        self.names_topics = lacks_ids;
+        let last = self.connection.take().filter(|_| lacks_ids || !self.uses_names);
+        let mut connection = self.context.config.connect(last, &self.address, TIMEOUT)?;
+        self.uses_names = lacks_ids;
         if lacks_ids {
-            link.limit_version::<FetchRequest>(LAST_VERSION_WITH_NAMES);
+            connection.limit_version::<FetchRequest>(LAST_VERSION_WITH_NAMES);
         }
-        link.wait_at_most(PATIENCE + millis(self.wait_ms))?;
-        let mut unchecked = Questions::new();
-        if link.version::<FetchRequest>()? < FIRST_VERSION_WITH_EPOCHS {
+        connection.set_timeout(FETCH_TIMEOUT + millis(self.wait_ms))?;
+        // An older broker does not validate positions in a fetch, so a new leader is asked separately.
+        let mut queries = EpochQueries::new();
+        if connection.version::<FetchRequest>()? < FIRST_VERSION_WITH_EPOCHS {
             let partitions = request.topics.iter_mut().flat_map(|topic| &mut topic.partitions);
             partitions.for_each(|partition| partition.last_fetched_epoch = NO_EPOCH);
-            let bookmarks = asked.iter().filter(|(_, bookmark)| bookmark.has_new_leader());
-            unchecked.extend(bookmarks.map(|(&place, it)| (place, (it.position(), it.route_epoch))));
+            let unvalidated = requested.iter().filter(|(_, own)| own.needs_validation());
+            queries.extend(unvalidated.map(|(&it, own)| (it, (own.position(), own.current_epoch))));
         }
-        let replies = if unchecked.is_empty() {
-            let answer = self.fetch(&mut link, &request)?;
-            reply::to_fetch(answer, &request, asked, &self.shared.names)
+        let replies = if queries.is_empty() {
+            let response = self.fetch(&mut connection, &request)?;
+            self.split(response, &request, requested)
         } else {
-            let answer = link.ask(&epochs::request(&unchecked, &self.shared.names))?;
-            Ok(reply::to_epochs(&answer, &unchecked, &self.shared.names))
+            let response = connection.ask(&epochs::request(&queries, &self.context.topics))?;
+            let rewound = epochs::rewound_positions(&queries, &self.context.topics, &response);
+            Ok(rewound.map(|(it, kept)| (it, kept.and_then(|kept| validate(queries[&it].0, kept)))).collect())
         };
-        self.link = Some(link);
+        self.connection = Some(connection);
         replies
     }
 
-    /// The answer stays in the socket until the queue has room for it.
-    fn fetch(&mut self, link: &mut Link, request: &FetchRequest) -> Result<FetchResponse, Error> {
-        link.send(request)?;
-        let answer = link.receive_after::<FetchRequest>(|bytes| {
-            let (mut board, limit) = (self.shared.board.lock(), self.shared.terms.queue_bytes);
-            board.answers_due.remove(&self.address);
-            self.shared.room_made.wait_while(&mut board, |board| board.bytes >= limit && !board.is_closed);
-            board.answers_due.insert(self.address.clone(), Instant::now());
-            // A broker that freezes in mid-answer must leave room for the others.
+    /// The response stays in the socket until the queue has room for it.
+    fn fetch(
+        &mut self,
+        connection: &mut BrokerConnection,
+        request: &FetchRequest,
+    ) -> Result<FetchResponse, Error> {
+        connection.send(request)?;
+        let response = connection.receive_after::<FetchRequest>(|bytes| {
+            let (mut state, limit) = (self.context.state.lock(), self.config.queue_bytes);
+            state.responses_due.remove(&self.address);
+            self.context.room_made.wait_while(&mut state, |state| state.bytes >= limit && !state.is_closed);
+            state.responses_due.insert(self.address.clone(), Instant::now());
+            // A broker that freezes in mid-response must leave room for the others.
             self.incoming_bytes = bytes.min(limit / 2);
-            board.bytes += self.incoming_bytes;
+            state.bytes += self.incoming_bytes;
         })?;
-        self.throttle = millis(answer.throttle_time_ms);
-        Ok(answer)
+        self.throttle = millis(response.throttle_time_ms);
+        Ok(response)
     }
 
-    /// Returns whether it brought the newest records of every partition, so that the next can wait.
-    fn post(&mut self, mut replies: Replies, asked: &Asked) -> bool {
-        let (shared, mut has_news, mut has_backlog) = (&self.shared, false, false);
-        let (mut board, now) = (shared.board.lock(), Instant::now());
-        board.bytes -= std::mem::take(&mut self.incoming_bytes);
-        board.throttled += self.throttle;
-        let since = board.answers_due.remove(&self.address).map_or(now, |due| due.min(now));
-        let mut has_room = true;
-        replies.sort_by_key(|(place, _)| (asked[place].turn(), *place));
-        for (place, reply) in replies {
-            let Bookmark { offset, route_epoch, .. } = asked[&place];
-            let is_behind = matches!(&reply, Ok(Reply::Records(records)) if records.stable_offset > offset);
-            let is_foremost = is_behind && std::mem::take(&mut has_room);
-            if !board.is_as_asked(place, &asked[&place]) {
+    fn split(
+        &self,
+        response: FetchResponse,
+        request: &FetchRequest,
+        requested: &Requested<P>,
+    ) -> Result<PartitionReplies<P>, Error> {
+        Error::check(response.error_code)?;
+        let mut replies = Vec::new();
+        for part in response.responses {
+            // Newer brokers respond with the topic's id, and older ones with its name.
+            let by_id =
+                request.topics.iter().find(|it| it.topic_id == part.topic_id && part.topic.is_empty());
+            let name = by_id.map_or(&part.topic, |it| &it.topic);
+            replies.extend(part.partitions.into_iter().filter_map(|data| {
+                let partition = self.context.topics.find(name, data.partition_index)?;
+                Some((partition, parse_reply(partition, requested.get(&partition)?.offset, data)))
+            }));
+        }
+        Ok(replies)
+    }
+
+    /// Returns whether new records came and no partition has a backlog, so that the next fetch can wait.
+    fn apply(&mut self, mut replies: PartitionReplies<P>, requested: &Requested<P>) -> bool {
+        let (context, now) = (&self.context, Instant::now());
+        let mut state = context.state.lock();
+        state.bytes -= std::mem::take(&mut self.incoming_bytes);
+        state.throttled += self.throttle;
+        let since = state.responses_due.remove(&self.address).map_or(now, |due| due.min(now));
+        let (mut has_records, mut has_backlog, mut has_room) = (false, false, true);
+        replies.sort_by_key(|(partition, _)| (requested[partition].fetch_order(), *partition));
+        for (partition, reply) in replies {
+            let before = &requested[&partition];
+            let is_behind =
+                matches!(&reply, Ok(PartitionReply::Records(it)) if it.stable_offset > before.offset);
+            let is_first = is_behind && std::mem::take(&mut has_room);
+            // The partition may have been stopped or moved to another broker during the fetch.
+            let own = state.partitions.get_mut(&partition);
+            let Some(own) = own.filter(|it| it.position() == before.position() && it.source == before.source)
+            else {
                 continue;
-            }
-            if let (Ok(_), Some(bookmark)) = (&reply, board.bookmarks.get_mut(&place)) {
-                bookmark.checked_epoch = route_epoch;
+            };
+            if reply.is_ok() {
+                own.validated_epoch = before.current_epoch;
             }
             match reply {
-                Ok(Reply::Records(records)) => {
-                    let stable_offset = records.stable_offset;
-                    has_backlog |= records.stretch.end.max(offset) < stable_offset;
-                    if board.deliver(records, is_foremost) {
-                        has_news = true;
-                    } else if let Some(bookmark) = board.bookmarks.get_mut(&place).filter(|_| is_foremost) {
+                Ok(PartitionReply::Records(fetch)) => {
+                    let available = before.offset..fetch.stable_offset;
+                    has_backlog |= fetch.end.max(available.start) < available.end;
+                    if state.enqueue(fetch, is_first) {
+                        has_records = true;
+                    } else if let Some(own) = state.partitions.get_mut(&partition).filter(|_| is_first) {
                         // Before Kafka 3.8 the wait is also the deadline for a read from remote storage.
-                        self.wait_ms =
-                            self.wait_ms.max(self.wait_ms.saturating_mul(4).clamp(1, LONGEST_WAIT_MS));
-                        let error = reply::withheld(offset..stable_offset).about(&self.address);
-                        shared.complain(place, bookmark, error, since);
+                        let longer_ms = self.wait_ms.saturating_mul(4).clamp(1, LONGEST_WAIT_MS);
+                        self.wait_ms = self.wait_ms.max(longer_ms);
+                        // The offsets are never skipped: the broker's remote storage may only be down.
+                        let error = Error::local(format!(
+                            "{} has offsets {available:?}, and sends none of them. If they are in remote \
+                             storage, check that storage. If they hold no records, reading goes on at the \
+                             next write to the partition",
+                            self.address
+                        ));
+                        context.log_failure(partition, own, error, since);
                     }
                     continue;
                 }
-                Ok(Reply::SameLog) => continue,
-                Ok(Reply::AskInstead(follower)) => board.redirect(place, follower),
-                Err(error) => shared.fail(&mut board, place, error.about(&self.address), since),
+                Ok(PartitionReply::Validated) => continue,
+                Ok(PartitionReply::PreferredReplica(follower)) => own.redirect(follower),
+                Err(error) => context.fail(&mut state, partition, error.context(&self.address), since),
             }
-            shared.routes_changed.notify_all();
+            context.sources_changed.notify_all();
         }
         if !has_backlog {
-            self.wait_ms = shared.terms.blank.max_wait_ms;
+            self.wait_ms = self.config.template.max_wait_ms;
         }
-        shared.room_made.notify_all();
-        let (was_awaited, pauses) = (board.awaited.remove(&self.address), has_news && !has_backlog);
+        context.room_made.notify_all();
+        let pauses = has_records && !has_backlog;
         if pauses {
-            board.pausing.insert(self.address.clone());
+            state.paused.insert(self.address.clone());
         } else {
-            board.pausing.remove(&self.address);
+            state.paused.remove(&self.address);
         }
-        if has_news || was_awaited || board.error.is_some() {
-            shared.waiter.unpark();
+        if state.catching_up.remove(&self.address) || has_records || state.error.is_some() {
+            context.waiter.unpark();
         }
         pauses
     }
 }
 
-fn millis(count: i32) -> Duration {
-    Duration::from_millis(count.max(0) as u64)
+fn parse_reply<P>(partition: P, offset: i64, data: PartitionData) -> Result<PartitionReply<P>, Error> {
+    Error::check(data.error_code).map_err(|error| error.context(format!("offset {offset}")))?;
+    if data.diverging_epoch.end_offset >= 0 {
+        Err(truncated(offset))
+    } else if data.preferred_read_replica.0 >= 0 {
+        Ok(PartitionReply::PreferredReplica(data.preferred_read_replica))
+    } else {
+        CompletedFetch::new(partition, data).map(PartitionReply::Records)
+    }
+}
+
+fn validate<P>(read: Position, kept: Position) -> Result<PartitionReply<P>, Error> {
+    let is_truncated = kept.offset < read.offset || (0..read.epoch).contains(&kept.epoch);
+    if is_truncated { Err(truncated(read.offset)) } else { Ok(PartitionReply::Validated) }
+}
+
+fn truncated(offset: i64) -> Error {
+    Error::local(format!(
+        "the log was truncated: Kafka has lost records that were read before offset {offset}"
+    ))
 }

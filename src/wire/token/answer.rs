@@ -1,4 +1,4 @@
-//! Finds the token and its life in what a provider, a file or a command gave. No error quotes it.
+//! Finds the token and its lifetime in the output of a provider, a file or a command. No error quotes it.
 
 use std::time::Duration;
 
@@ -9,7 +9,7 @@ use reqwest::Url;
 use secrecy::SecretString;
 use serde_json::Value;
 
-/// For a token that does not say.
+/// For a token that does not state its lifetime.
 const ASSUMED_LIFE_SECONDS: f64 = 60.0;
 const LONGEST_LIFE_SECONDS: f64 = 86_400.0;
 
@@ -24,8 +24,9 @@ impl Token {
         let answer = answer.trim_start_matches('\u{feff}').trim();
         let (text, expires_in) = if answer.starts_with(['{', '"']) {
             let json: Value = serde_json::from_str(answer).map_err(|_| "its JSON is not valid")?;
-            let mut places = [&json["access_token"], &json["accessToken"], &json["token"], &json].into_iter();
-            let text = places.find_map(Value::as_str).ok_or("its JSON has no access_token")?;
+            let mut candidates =
+                [&json["access_token"], &json["accessToken"], &json["token"], &json].into_iter();
+            let text = candidates.find_map(Value::as_str).ok_or("its JSON has no access_token")?;
             (text.to_owned(), number(&json["expires_in"]))
         } else {
             (answer.to_owned(), None)
@@ -61,7 +62,7 @@ fn decode(text: &str) -> Option<String> {
     String::from_utf8(BASE64_URL_SAFE_NO_PAD.decode(text.trim_end_matches('=')).ok()?).ok()
 }
 
-/// From when to when, in Unix seconds. Google's token has this form too.
+/// The times of issue and expiry, in Unix seconds. Google's token has this form too.
 fn jwt_validity(token: &str) -> Option<(f64, f64)> {
     let claims: Value = serde_json::from_str(&decode(token.split('.').nth(1)?)?).ok()?;
     Some((number(&claims["iat"]).unwrap_or_default(), number(&claims["exp"])?))

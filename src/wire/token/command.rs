@@ -11,7 +11,7 @@ use rustix::fs::{OFlags, fcntl_setfl};
 use rustix::process::{Pid, Signal, kill_process_group};
 use secrecy::{ExposeSecret, SecretString};
 
-use super::{Error, passing};
+use super::Error;
 
 const LIMIT: Duration = Duration::from_secs(15);
 const MAX_OUTPUT_BYTES: usize = 1 << 20;
@@ -21,23 +21,23 @@ const NOT_STARTED: [i32; 2] = [126, 127];
 const SECRET_CHARS: usize = 24;
 const QUOTED_CHARS: usize = 300;
 
-/// Returns what it printed.
+/// Returns the command's standard output.
 pub fn run(words: &[SecretString]) -> Result<String, Error> {
     let words = Vec::from_iter(words.iter().map(ExposeSecret::expose_secret));
     let mut command = Command::new(words.first().unwrap_or(&""));
     command.args(words.iter().skip(1)).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
     let mut child = command.process_group(0).spawn().map_err(|error| match error.kind() {
         ErrorKind::NotFound | ErrorKind::PermissionDenied => {
-            Error::incurable(format!("its program cannot be started: {error}. Check the list's first item"))
+            Error::fatal(format!("its program cannot be started: {error}. Check the list's first item"))
         }
-        _ => passing(error),
+        _ => Error::retriable(error),
     })?;
-    let (mut output, mut complaints) = (Vec::new(), Vec::new());
-    let status = wait(&mut child, &mut output, &mut complaints).map_err(|error| {
-        // With all that it has started.
+    let (mut output, mut stderr) = (Vec::new(), Vec::new());
+    let status = wait(&mut child, &mut output, &mut stderr).map_err(|error| {
+        // Also kills the processes that the command started.
         let _ = kill_process_group(Pid::from_child(&child), Signal::KILL);
         let _ = child.wait();
-        passing(error)
+        Error::retriable(error)
     })?;
     let output = String::from_utf8_lossy(&output).into_owned();
     if status.success() {
@@ -45,23 +45,23 @@ pub fn run(words: &[SecretString]) -> Result<String, Error> {
     }
     let text = format!(
         "it ended with {status}{}",
-        last_words(&String::from_utf8_lossy(&complaints), &format!("{output} {}", words.join(" ")))
+        last_error_line(&String::from_utf8_lossy(&stderr), &format!("{output} {}", words.join(" ")))
     );
     let is_missing = status.code().is_some_and(|code| NOT_STARTED.contains(&code));
     Err(if is_missing {
-        Error::incurable(format!("{text}. Check the program's path"))
+        Error::fatal(format!("{text}. Check the program's path"))
     } else {
-        passing(text)
+        Error::retriable(text)
     })
 }
 
-/// Waits for the exit and not for the pipes' end, since a daemon that it starts may keep them open.
-fn wait(child: &mut Child, output: &mut Vec<u8>, complaints: &mut Vec<u8>) -> io::Result<ExitStatus> {
+/// Does not wait for the pipes to close, since a daemon that the command starts may keep them open.
+fn wait(child: &mut Child, output: &mut Vec<u8>, stderr: &mut Vec<u8>) -> io::Result<ExitStatus> {
     let deadline = Instant::now() + LIMIT;
     loop {
         let status = child.try_wait()?;
         child.stdout.iter_mut().try_for_each(|pipe| drain(pipe, output))?;
-        child.stderr.iter_mut().try_for_each(|pipe| drain(pipe, complaints))?;
+        child.stderr.iter_mut().try_for_each(|pipe| drain(pipe, stderr))?;
         match status {
             Some(status) => return Ok(status),
             None if Instant::now() < deadline => thread::sleep(Duration::from_millis(10)),
@@ -80,8 +80,8 @@ fn drain(pipe: &mut (impl Read + AsFd), text: &mut Vec<u8>) -> io::Result<()> {
 }
 
 /// The last line of its standard error, without anything that may be a key or is a word of `private`.
-fn last_words(complaints: &str, private: &str) -> String {
-    let Some(line) = complaints.trim().lines().next_back() else { return String::new() };
+fn last_error_line(stderr: &str, private: &str) -> String {
+    let Some(line) = stderr.trim().lines().next_back() else { return String::new() };
     let private = Vec::from_iter(parts(private));
     let may_be_secret = |word: &str| {
         let is_long = !word.starts_with('/') && word.split('.').any(|part| part.len() >= SECRET_CHARS);
@@ -111,7 +111,7 @@ mod tests {
             run(&["sh", "-c", script, "--secret=s3cr3t", "hunter2"].map(SecretString::from)).unwrap_err();
         assert!(["s3cr3t", "hunter2"].iter().all(|secret| !error.to_string().contains(secret)), "{error}");
         assert_eq!(
-            last_words("no key abcdefghijklm/nopqrst/uvwxyz0123456789 in /etc/aws", ""),
+            last_error_line("no key abcdefghijklm/nopqrst/uvwxyz0123456789 in /etc/aws", ""),
             " (no key <hidden> in /etc/aws)"
         );
     }

@@ -7,25 +7,26 @@ mod answer;
 mod command;
 mod provider;
 
-use std::io;
 use std::path::PathBuf;
 use std::sync::{Arc, Weak};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 use parking_lot::{Condvar, Mutex};
 use secrecy::{ExposeSecret, SecretString};
 use tracing::{debug, warn};
 
-use super::{Cause, Error};
-use crate::kafka::ConnectionConfig;
-use crate::kafka::client::Secret;
-use crate::wire::secret_file::read_text;
+use super::secret_file::read_text;
+use super::{ConnectionConfig, Credentials, Error, ErrorKind, spawn};
 use answer::Token;
 
 const TICK: Duration = Duration::from_millis(100);
-const FIRST_PAUSE: Duration = Duration::from_secs(1);
-const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+const FILE_READ_EVERY: Duration = Duration::from_millis(500);
+const BACKOFF: ExponentialBuilder = ExponentialBuilder::new()
+    .with_min_delay(Duration::from_secs(1))
+    .with_max_delay(Duration::from_secs(30))
+    .without_max_times();
 
 #[derive(Clone, Default)]
 pub enum TokenSource {
@@ -38,53 +39,49 @@ pub enum TokenSource {
 }
 
 /// Why the source gave no token.
-struct Failure {
+struct TokenFailure {
     error: Error,
     /// How long the source asked to be left alone.
     retry_after: Duration,
 }
 
-impl From<Error> for Failure {
+impl From<Error> for TokenFailure {
     fn from(error: Error) -> Self {
         Self { error, retry_after: Duration::ZERO }
     }
 }
 
-fn passing(text: impl ToString) -> Error {
-    io::Error::other(text.to_string()).into()
-}
-
 /// Shared by the clones of a [`ConnectionConfig`]. Its thread ends soon after the last of them.
 #[derive(Default)]
 pub struct Tokens {
-    state: Mutex<State>,
+    state: Mutex<TokenState>,
     tried: Condvar,
 }
 
 #[derive(Default)]
-struct State {
+struct TokenState {
     is_started: bool,
-    /// It is presented until there is another: the broker's clock says when it has expired.
+    /// Used until there is a new one, since only the broker's clock can say that it has expired.
     token: Option<SecretString>,
     is_refused: bool,
     /// Why the last try gave none.
-    trouble: Option<Error>,
+    last_error: Option<Error>,
 }
 
 impl ConnectionConfig {
-    /// Waits for the source's first answer only.
-    pub(crate) fn token(&self) -> Result<SecretString, Error> {
+    /// Only the first call waits for the source.
+    pub fn token(&self) -> Result<SecretString, Error> {
         let mut state = self.tokens.state.lock();
         if !state.is_started {
             let tokens = Arc::downgrade(&self.tokens);
-            let connection = Self { tokens: Arc::default(), ..self.clone() };
-            thread::Builder::new().name("token".into()).spawn(move || keep_fresh(&connection, &tokens))?;
+            let config = Self { tokens: Arc::default(), ..self.clone() };
+            spawn("token", move || keep_fresh(&config, &tokens))?;
             state.is_started = true;
         }
         loop {
-            match (&state.token, &state.trouble) {
+            match (&state.token, &state.last_error) {
                 (Some(token), _) => return Ok(token.clone()),
-                (None, Some(trouble)) => return Err(trouble.clone()),
+                (None, Some(last_error)) => return Err(last_error.clone()),
                 (None, None) => self.tokens.tried.wait(&mut state),
             }
         }
@@ -92,86 +89,86 @@ impl ConnectionConfig {
 }
 
 impl Tokens {
-    /// Asks for another token. If there is none to be had, the reason is the one to act on.
+    /// Requests a new token. If the source is failing, returns the source's error, which matters more.
     pub(super) fn refused(&self, token: &SecretString, refusal: Error) -> Error {
         let mut state = self.state.lock();
-        state.is_refused |= is_held(&state, token);
-        state.trouble.clone().map_or(refusal.clone(), |trouble| trouble.about(refusal))
+        state.is_refused |= is_current(&state, token);
+        state.last_error.clone().map_or(refusal.clone(), |last_error| last_error.context(refusal))
     }
 }
 
-fn is_held(state: &State, token: &SecretString) -> bool {
+fn is_current(state: &TokenState, token: &SecretString) -> bool {
     state.token.as_ref().is_some_and(|held| held.expose_secret() == token.expose_secret())
 }
 
-fn keep_fresh(connection: &ConnectionConfig, tokens: &Weak<Tokens>) {
-    let mut schedule = Schedule::new(Instant::now());
+fn keep_fresh(config: &ConnectionConfig, tokens: &Weak<Tokens>) {
+    let mut schedule = TokenSchedule::new(Instant::now());
     while let Some(tokens) = tokens.upgrade() {
         let is_refused = tokens.state.lock().is_refused;
         if schedule.is_due(Instant::now(), is_refused) {
-            let outcome = fetch(connection);
-            match (&connection.token_source, &outcome) {
-                // Looking costs nothing, and whoever writes it chooses the time.
-                (TokenSource::File(_), _) => schedule = Schedule::new(Instant::now() + FIRST_PAUSE / 2),
+            let outcome = fetch(config);
+            match (&config.token_source, &outcome) {
+                // Reading a file is cheap, and its writer decides when the token changes.
+                (TokenSource::File(_), _) => schedule = TokenSchedule::new(Instant::now() + FILE_READ_EVERY),
                 (_, Ok(token)) => schedule.got(Instant::now(), token.life, is_refused),
                 (_, Err(failure)) => schedule.failed(Instant::now(), failure.retry_after),
             }
-            publish(connection, &tokens, outcome);
+            store(config, &tokens, outcome);
         }
         drop(tokens);
         thread::sleep(TICK);
     }
 }
 
-fn fetch(connection: &ConnectionConfig) -> Result<Token, Failure> {
-    let (source, text) = match &connection.token_source {
-        TokenSource::Provider => ("the provider", provider::ask(connection)),
+fn fetch(config: &ConnectionConfig) -> Result<Token, TokenFailure> {
+    let (source, text) = match &config.token_source {
+        TokenSource::Provider => ("the provider", provider::ask(config)),
         TokenSource::File(path) => {
-            ("kafka.oauth_token_file", read_text(path).map_err(|why| passing(why).into()))
+            ("kafka.oauth_token_file", read_text(path).map_err(|why| Error::retriable(why).into()))
         }
         TokenSource::Command(words) => ("kafka.oauth_token_command", command::run(words).map_err(Into::into)),
     };
-    let token = text.and_then(|text| Ok(Token::parse(&text, chrono::Utc::now()).map_err(passing)?));
-    token.map_err(|it| Failure {
-        error: it.error.about(format!("cannot get an OAuth token from {source}")),
+    let token = text.and_then(|text| Ok(Token::parse(&text, chrono::Utc::now()).map_err(Error::retriable)?));
+    token.map_err(|it| TokenFailure {
+        error: it.error.context(format!("cannot get an OAuth token from {source}")),
         ..it
     })
 }
 
-fn publish(connection: &ConnectionConfig, tokens: &Tokens, outcome: Result<Token, Failure>) {
-    let extensions = connection.edition().connection.extensions();
+fn store(config: &ConnectionConfig, tokens: &Tokens, outcome: Result<Token, TokenFailure>) {
+    let extensions = config.current().config.extensions();
     let mut state = tokens.state.lock();
     match outcome {
         Ok(Token { text, life }) => {
-            if !is_held(&state, &text) {
+            if !is_current(&state, &text) {
                 debug!("Got an OAuth token that lasts {} s", life.as_secs());
-                connection.clients.hand_out(Secret::Token { token: text.clone(), extensions });
+                config.publish(Credentials::Token { token: text.clone(), extensions });
             }
-            (state.token, state.is_refused, state.trouble) = (Some(text), false, None);
+            (state.token, state.is_refused, state.last_error) = (Some(text), false, None);
         }
-        Err(Failure { error, .. }) => {
-            let is_news = state.trouble.as_ref().is_none_or(|last| last.to_string() != error.to_string());
-            if is_news && (state.token.is_some() || error.cause != Cause::Incurable) {
+        Err(TokenFailure { error, .. }) => {
+            let is_news = state.last_error.as_ref().is_none_or(|last| last.to_string() != error.to_string());
+            if is_news && (state.token.is_some() || error.kind != ErrorKind::Fatal) {
                 warn!("Trying again: {error}");
             }
-            state.trouble = Some(error);
+            state.last_error = Some(error);
         }
     }
     tokens.tried.notify_all();
 }
 
 /// When to ask the source.
-struct Schedule {
+struct TokenSchedule {
     renew_at: Instant,
     /// Not even a refused token is replaced earlier.
     not_before: Instant,
-    /// It doubles with each try that brings no token that works.
-    pause: Duration,
+    /// Grows with each try that brings no working token.
+    pauses: ExponentialBackoff,
 }
 
-impl Schedule {
+impl TokenSchedule {
     fn new(first: Instant) -> Self {
-        Self { renew_at: first, not_before: first, pause: FIRST_PAUSE }
+        Self { renew_at: first, not_before: first, pauses: BACKOFF.build() }
     }
 
     fn is_due(&self, now: Instant, is_refused: bool) -> bool {
@@ -180,15 +177,15 @@ impl Schedule {
 
     fn got(&mut self, now: Instant, life: Duration, last_was_refused: bool) {
         if !last_was_refused && !life.is_zero() {
-            self.pause = FIRST_PAUSE;
+            self.pauses = BACKOFF.build();
         }
         self.failed(now, Duration::ZERO);
         self.renew_at = now + life / 2;
     }
 
     fn failed(&mut self, now: Instant, retry_after: Duration) {
-        (self.renew_at, self.not_before) = (now, now + self.pause.max(retry_after));
-        self.pause = (self.pause * 2).min(LONGEST_PAUSE);
+        self.renew_at = now;
+        self.not_before = now + self.pauses.next().unwrap_or_default().max(retry_after);
     }
 }
 
@@ -197,9 +194,9 @@ mod tests {
     use super::*;
 
     /// The seconds of the first two minutes in which the source is asked.
-    fn tries(is_refused: bool, answer: impl Fn(&mut Schedule, Instant)) -> Vec<u64> {
+    fn tries(is_refused: bool, answer: impl Fn(&mut TokenSchedule, Instant)) -> Vec<u64> {
         let start = Instant::now();
-        let mut schedule = Schedule::new(start);
+        let mut schedule = TokenSchedule::new(start);
         let asks = |second: &u64| {
             let now = start + Duration::from_secs(*second);
             schedule.is_due(now, is_refused).then(|| answer(&mut schedule, now)).is_some()
@@ -208,7 +205,7 @@ mod tests {
     }
 
     #[test]
-    fn the_source_is_asked_at_half_a_life_and_ever_less_often_in_trouble() {
+    fn the_source_is_asked_at_half_a_life_and_ever_less_often_after_failures() {
         let (life, slower) = (Duration::from_secs(100), [0, 1, 3, 7, 15, 31, 61, 91]);
         assert_eq!(tries(false, |it, now| it.got(now, life, false)), [0, 50, 100]);
         assert_eq!(tries(true, |it, now| it.got(now, life, true)), slower);

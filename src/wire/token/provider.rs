@@ -1,4 +1,4 @@
-//! Asks an OIDC provider for a token by client credentials, in the words that librdkafka uses.
+//! Asks an OIDC provider for a token by client credentials, with the same request as librdkafka.
 
 use std::time::Duration;
 
@@ -8,9 +8,8 @@ use reqwest::header::{CONTENT_TYPE, RETRY_AFTER};
 use reqwest::{Certificate, StatusCode};
 use serde_json::Value;
 
-use super::{Error, Failure, passing};
-use crate::kafka::ConnectionConfig;
-use crate::kafka::connection::TIMEOUT;
+use super::TokenFailure;
+use crate::wire::{ConnectionConfig, Error, TIMEOUT};
 
 const URL: &str = "sasl.oauthbearer.token.endpoint.url";
 const CLIENT_ID: &str = "sasl.oauthbearer.client.id";
@@ -20,34 +19,38 @@ const SCOPE: &str = "sasl.oauthbearer.scope";
 const LONGEST_RETRY_AFTER: Duration = Duration::from_mins(15);
 
 /// Returns the answer's text.
-pub(super) fn ask(connection: &ConnectionConfig) -> Result<String, Failure> {
-    let answer = send(&connection.edition().connection).map_err(|error| passing(format!("{error:#}")))?;
+pub(super) fn ask(config: &ConnectionConfig) -> Result<String, TokenFailure> {
+    let answer = send(&config.current().config).map_err(Error::retriable)?;
     let (status, retry_after) = (answer.status(), retry_after(&answer).unwrap_or_default());
-    let text = answer.text().map_err(|error| passing(error.without_url()))?;
+    let text = answer.text().map_err(|error| Error::retriable(error.without_url()))?;
     if status.is_success() {
-        // A proxy's page is no token.
+        // A proxy may answer with an HTML page.
         let is_json = text.trim_start().starts_with('{');
-        return if is_json { Ok(text) } else { Err(passing("the answer has no access_token").into()) };
+        return if is_json {
+            Ok(text)
+        } else {
+            Err(Error::retriable("the answer has no access_token").into())
+        };
     }
     let refusal = format!("it answered {status}{}", error_code(&text).unwrap_or_default());
     let is_final = status.is_client_error()
         && ![StatusCode::REQUEST_TIMEOUT, StatusCode::TOO_MANY_REQUESTS].contains(&status)
-        && !connection.may_renew(&[URL, CLIENT_ID, CLIENT_SECRET, SCOPE]);
+        && !config.may_renew(&[URL, CLIENT_ID, CLIENT_SECRET, SCOPE]);
     let error = if is_final {
-        Error::incurable(format!("{refusal}. Check the sasl.oauthbearer properties"))
+        Error::fatal(format!("{refusal}. Check the sasl.oauthbearer properties"))
     } else {
-        passing(refusal)
+        Error::retriable(refusal)
     };
-    Err(Failure { error, retry_after: retry_after.min(LONGEST_RETRY_AFTER) })
+    Err(TokenFailure { error, retry_after: retry_after.min(LONGEST_RETRY_AFTER) })
 }
 
-fn send(connection: &ConnectionConfig) -> anyhow::Result<Response> {
-    let get = |name| connection.property(name).unwrap_or_default();
+fn send(config: &ConnectionConfig) -> anyhow::Result<Response> {
+    let get = |name| config.property(name).unwrap_or_default();
     let mut client = Client::builder().timeout(TIMEOUT);
-    if let Some(authorities) = connection.pem("https.ca")? {
+    if let Some(authorities) = config.pem("https.ca")? {
         client = client.tls_certs_only(Certificate::from_pem_bundle(&authorities)?);
     }
-    let scope = connection.property(SCOPE).map(|scope| format!("&scope={scope}"));
+    let scope = config.property(SCOPE).map(|scope| format!("&scope={scope}"));
     let request = (client.build()?.post(get(URL)))
         .basic_auth(get(CLIENT_ID), Some(get(CLIENT_SECRET)))
         .header(CONTENT_TYPE, "application/x-www-form-urlencoded")

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::time::Instant;
 
-use crate::wire::link::Address;
+use crate::wire::connection::Address;
 
-/// A time that a broker told, which goes on with the monotonic clock.
+/// A broker's time at one instant. The monotonic clock advances it.
 #[derive(Clone, Copy, Debug)]
 pub struct BrokerTime {
     told_ms: i64,
@@ -20,9 +20,9 @@ impl BrokerTime {
 }
 
 #[derive(Default)]
-pub struct Clocks(BTreeMap<Address, BrokerTime>);
+pub struct BrokerClocks(BTreeMap<Address, BrokerTime>);
 
-impl Clocks {
+impl BrokerClocks {
     /// `append_time_ms` is negative where a broker does not tell it.
     pub fn note(&mut self, broker: &Address, append_time_ms: i64) {
         if append_time_ms >= 0 {
@@ -46,7 +46,7 @@ mod tests {
     fn one_wrong_broker_is_outvoted() {
         const DAY_MS: i64 = 86_400_000;
         let day = |days: &[i64]| {
-            let mut clocks = Clocks::default();
+            let mut clocks = BrokerClocks::default();
             for (port, day) in days.iter().enumerate() {
                 clocks.note(&Address::parse(&format!("kafka:{port}")), day * DAY_MS);
             }

@@ -1,4 +1,4 @@
-//! Records into batches.
+//! Encodes records into batches.
 
 use std::io::Write;
 
@@ -8,14 +8,27 @@ use kafka_protocol::records::Compression;
 use lz4::liblz4::BlockChecksum;
 use lz4::{BlockMode, ContentChecksum};
 
-use crate::event::Record;
 use crate::wire::Error;
-use crate::wire::batch::{HEADER_BYTES, Header, Stamp};
+use crate::wire::batch::{BatchHeader, HEADER_BYTES, LARGE_RECORD_BYTES, ProducerStamp};
 
 /// More than a record's lengths and deltas take. A header's take no more than its `size` counts.
 const FRAMING_BYTES: usize = 36;
-/// Less than this is not worth a broker's while to decompress.
+/// A smaller batch is not worth compressing.
 const MIN_COMPRESSED_BYTES: usize = 4096;
+
+pub struct ProducerRecord<'a, H> {
+    pub key: Option<&'a [u8]>,
+    pub value: Option<&'a [u8]>,
+    pub headers: H,
+    pub timestamp_ms: i64,
+    /// See [`crate::wire::HEADER_OVERHEAD_BYTES`].
+    pub size: usize,
+}
+
+/// A record's headers as names and values, in the caller's own form.
+pub trait HeaderIter<'a>: Iterator<Item = (&'a [u8], Option<&'a [u8]>)> + Clone {}
+
+impl<'a, T: Iterator<Item = (&'a [u8], Option<&'a [u8]>)> + Clone> HeaderIter<'a> for T {}
 
 #[derive(Default)]
 pub struct Encoder {
@@ -24,10 +37,10 @@ pub struct Encoder {
 
 impl Encoder {
     /// Encodes the first of `records`, and as many more as fit `max_bytes` uncompressed. Says how many.
-    pub fn encode(
+    pub fn encode<'a>(
         &mut self,
-        records: &[Record],
-        stamp: Stamp,
+        records: &[ProducerRecord<'a, impl HeaderIter<'a>>],
+        stamp: ProducerStamp,
         attributes: i16,
         codec: Compression,
         max_bytes: usize,
@@ -36,7 +49,7 @@ impl Encoder {
         let (mut count, mut latest_ms) = (0, first_ms);
         self.plain.clear();
         for record in records {
-            if count > 0 && HEADER_BYTES + self.plain.len() + FRAMING_BYTES + record.size() > max_bytes {
+            if count > 0 && HEADER_BYTES + self.plain.len() + FRAMING_BYTES + record.size > max_bytes {
                 break;
             }
             put_record(&mut self.plain, record, record.timestamp_ms.wrapping_sub(first_ms), count.into());
@@ -44,10 +57,10 @@ impl Encoder {
         }
         let is_small = HEADER_BYTES + self.plain.len() <= MIN_COMPRESSED_BYTES.min(max_bytes);
         let (mut batch, codec) = self.compress(if is_small { Compression::None } else { codec })?;
-        if self.plain.len() > Record::LARGE_BYTES {
+        if self.plain.len() > LARGE_RECORD_BYTES {
             self.plain = Vec::new();
         }
-        let header = Header {
+        let header = BatchHeader {
             first_offset: 0,
             leader_epoch: -1,
             attributes: attributes | codec as i16,
@@ -94,25 +107,29 @@ impl Encoder {
 }
 
 #[inline]
-fn put_record(out: &mut Vec<u8>, record: &Record, delay_ms: i64, index: i64) {
-    let (header_count, header_bytes) = record.headers.fold((0, 0), |(count, bytes), header| {
-        (count + 1, bytes + field_bytes(Some(header.name)) + field_bytes(header.value))
-    });
-    let numbers = varint_bytes(delay_ms) + varint_bytes(index) + varint_bytes(header_count);
-    put_varint(
-        out,
-        (1 + numbers + field_bytes(record.key) + field_bytes(record.value) + header_bytes) as i64,
-    );
+fn put_record<'a>(
+    out: &mut Vec<u8>,
+    record: &ProducerRecord<'a, impl HeaderIter<'a>>,
+    timestamp_delta: i64,
+    index: i64,
+) {
+    let (header_count, header_bytes) =
+        record.headers.clone().fold((0, 0), |(count, bytes), (name, value)| {
+            (count + 1, bytes + field_bytes(Some(name)) + field_bytes(value))
+        });
+    let numbers = varint_bytes(timestamp_delta) + varint_bytes(index) + varint_bytes(header_count);
+    let length = 1 + numbers + field_bytes(record.key) + field_bytes(record.value) + header_bytes;
+    put_varint(out, length as i64);
     let attributes = 0;
     out.push(attributes);
-    put_varint(out, delay_ms);
+    put_varint(out, timestamp_delta);
     put_varint(out, index);
     put_field(out, record.key);
     put_field(out, record.value);
     put_varint(out, header_count);
-    for header in record.headers {
-        put_field(out, Some(header.name));
-        put_field(out, header.value);
+    for (name, value) in record.headers.clone() {
+        put_field(out, Some(name));
+        put_field(out, value);
     }
 }
 
@@ -152,38 +169,38 @@ mod tests {
     use kafka_protocol::records::RecordBatchDecoder;
 
     use super::*;
-    use crate::event::HeadersBuf;
+
     use crate::wire::batch::TRANSACTIONAL;
 
     #[test]
     fn another_decoder_reads_every_record_back_from_batches_within_the_limit() {
         const LIMIT: usize = 40_000;
         let mut random = fastrand::Rng::with_seed(1);
-        let (bytes, mut headers) = ([b'x'; 20_000], HeadersBuf::default());
-        headers.push(b"null", None);
-        headers.push(b"long", Some(&bytes[..200]));
+        let bytes = [b'x'; 20_000];
+        let headers = [(&b"null"[..], None), (b"long", Some(&bytes[..200]))];
         let mut record = || {
             let mut field =
                 || Some(&bytes[..random.usize(..bytes.len()) >> random.u8(..16)]).filter(|_| random.bool());
             let (key, value) = (field(), field());
-            let headers = if random.bool() { headers.as_headers() } else { Default::default() };
-            Record { key, value, headers, timestamp_ms: (random.i64(0..) >> random.u8(1..64)) - 1 }
+            let headers = &headers[..2 * random.usize(..2)];
+            let size = key.map_or(0, <[u8]>::len) + value.map_or(0, <[u8]>::len) + headers.len() * 112;
+            let timestamp_ms = (random.i64(0..) >> random.u8(1..64)) - 1;
+            ProducerRecord { key, value, headers: headers.iter().copied(), timestamp_ms, size }
         };
         let (records, mut encoder) = (Vec::from_iter((0..500).map(|_| record())), Encoder::default());
         let mut rest = records.as_slice();
         while !rest.is_empty() {
-            let stamp = Stamp { producer_id: 7, epoch: 3, sequence: 11 };
+            let stamp = ProducerStamp { producer_id: 7, epoch: 3, sequence: 11 };
             let (mut batch, count) =
                 encoder.encode(rest, stamp, TRANSACTIONAL, Compression::None, LIMIT).unwrap();
             assert!(batch.len() <= LIMIT || count == 1);
             let read = RecordBatchDecoder::decode(&mut batch).unwrap().records;
             assert_eq!(read.len(), count);
             for ((read, record), sequence) in read.iter().zip(rest.split_off(..count).unwrap()).zip(11..) {
-                let mut headers = HeadersBuf::default();
-                read.headers.iter().for_each(|(name, value)| headers.push(name.as_bytes(), value.as_deref()));
-                let (key, value, headers) =
-                    (read.key.as_deref(), read.value.as_deref(), headers.as_headers());
-                assert_eq!(Record { key, value, headers, timestamp_ms: read.timestamp }, *record);
+                let headers = read.headers.iter().map(|(name, value)| (name.as_bytes(), value.as_deref()));
+                assert!(headers.eq(record.headers.clone()));
+                assert_eq!((read.key.as_deref(), read.value.as_deref()), (record.key, record.value));
+                assert_eq!(read.timestamp, record.timestamp_ms);
                 assert_eq!((read.producer_id, read.producer_epoch, read.sequence), (7, 3, sequence));
                 assert!(read.transactional);
             }

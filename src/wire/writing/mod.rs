@@ -14,8 +14,9 @@ mod transaction;
 mod unacknowledged;
 
 pub use clock::BrokerTime;
-pub use ending::Outcome;
+pub use encoder::ProducerRecord;
+pub use ending::TransactionResult;
 pub use listing::unsettled_ids;
-pub use produce::Written;
+pub use produce::ProduceResult;
 pub use producer::Producer;
 pub use transaction::Membership;

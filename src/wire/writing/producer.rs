@@ -1,75 +1,66 @@
-//! A producer's identity. Each of its requests is safe to repeat, and each call returns only once a
+//! A producer's id and epoch. Each of its requests is safe to repeat, and each call returns only once a
 //! broker has acknowledged all of it.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+
 use std::time::Duration;
 
-use kafka_protocol::messages::{InitProducerIdRequest, ProducerId, TransactionalId};
+use kafka_protocol::messages::{GroupId, InitProducerIdRequest, ProducerId, TransactionalId};
 use kafka_protocol::records::Compression;
 
-use super::clock::{BrokerTime, Clocks};
+use super::clock::{BrokerClocks, BrokerTime};
 use super::encoder::Encoder;
-use super::transaction::Scope;
-use crate::engine::{Layout, Partition, Topic};
-use crate::kafka::connection::{TIMEOUT, TRANSACTION_TIMEOUT};
-use crate::kafka::{ConnectionConfig, Names};
-use crate::wire::brokers::{Brokers, Coordinator};
-use crate::wire::dialer::Dialer;
-use crate::wire::{Error, TopicNames, text, topic_names};
 
-/// A batch must fit a log segment, and none is smaller than this.
-const MAX_BATCH_BYTES: usize = 1 << 20;
+use crate::wire::brokers::{Brokers, Coordinator};
+use crate::wire::{ConnectionConfig, Error, TIMEOUT, TopicPartition, Topics, text};
 
 const MOST_EPOCHS_AT_ONCE: usize = 3;
-/// Epochs end at 32,767. A repair takes fewer than lie between.
+/// Epochs end at 32,767. The epochs above this one are kept for repairs.
 const LAST_ORDINARY_EPOCH: i16 = 32_700;
 
 /// After any error it may only abort.
-pub struct Producer {
+pub struct Producer<P: TopicPartition> {
     pub(super) brokers: Brokers,
     pub(super) encoder: Encoder,
     pub(super) codec: Compression,
-    pub(super) names: TopicNames,
-    pub(super) max_bytes: [usize; Topic::ALL.len()],
+    pub(super) topics: Topics<P>,
     pub(super) timeout: Duration,
     pub(super) transactional_id: Option<TransactionalId>,
     pub(super) id: ProducerId,
     pub(super) epoch: i16,
-    pub(super) sequences: BTreeMap<Partition, i32>,
-    /// Of the last transaction that was begun.
-    pub(super) scope: Scope,
-    /// Of the partitions written, as the transaction's coordinator last saw them. Its view decides on markers.
-    pub(super) leader_epochs: BTreeMap<Partition, i32>,
-    pub(super) clocks: Clocks,
+    pub(super) sequences: BTreeMap<P, i32>,
+    /// The group and the partitions of the last transaction that was begun: they get its markers.
+    pub(super) group: GroupId,
+    pub(super) partitions: Vec<P>,
+    /// The leader epochs as the transaction coordinator last saw them. It sends markers by that view.
+    pub(super) leader_epochs: BTreeMap<P, i32>,
+    pub(super) clocks: BrokerClocks,
 }
 
-impl Producer {
+impl<P: TopicPartition> Producer<P> {
     /// It can write after [`Producer::start_epoch`], or with an id [`Producer::take_over`].
     pub fn new(
-        connection: &ConnectionConfig,
-        names: &Names,
-        layout: &Layout,
+        config: &ConnectionConfig,
+        topics: Topics<P>,
         transactional_id: Option<&str>,
     ) -> Result<Self, Error> {
         use Compression::{Gzip, Lz4, Snappy, Zstd};
         let codecs = [("none", Compression::None), ("gzip", Gzip), ("snappy", Snappy), ("zstd", Zstd)];
-        let chosen = codecs.into_iter().find(|(name, _)| connection.is_one_of("compression.type", &[name]));
+        let chosen = codecs.into_iter().find(|(name, _)| config.is_one_of("compression.type", &[name]));
         Ok(Self {
-            brokers: Brokers::new(Arc::new(Dialer::new(connection)?)),
+            brokers: Brokers::new(config)?,
             encoder: Encoder::default(),
             codec: chosen.map_or(Lz4, |(_, codec)| codec),
-            names: topic_names(names),
-            // A broker that compresses a batch anew can make it a little longer.
-            max_bytes: layout.topics.map(|target| (target.max_bytes / 32 * 31).min(MAX_BATCH_BYTES)),
-            timeout: Duration::from_millis(connection.number(TRANSACTION_TIMEOUT)),
+            topics,
+            timeout: config.transaction_timeout(),
             transactional_id: transactional_id.map(text),
             id: ProducerId(-1),
             epoch: -1,
             sequences: BTreeMap::new(),
-            scope: Scope::default(),
+            group: GroupId::default(),
+            partitions: Vec::new(),
             leader_epochs: BTreeMap::new(),
-            clocks: Clocks::default(),
+            clocks: BrokerClocks::default(),
         })
     }
 
@@ -83,8 +74,8 @@ impl Producer {
         self.brokers.throttle()
     }
 
-    /// The broker refuses the last epoch's requests from then on, and forgets how its last transaction
-    /// ended. So call it only when no marker is missing. A producer that another has fenced gets no epoch.
+    /// Bumps the epoch, unless this producer was fenced. Brokers then refuse the old epoch's requests, and
+    /// the coordinator forgets how the last transaction ended. So call it only when no marker is missing.
     pub fn start_epoch(&mut self) -> Result<(), Error> {
         self.start_epoch_with(self.ordinary_timeout_ms(), Some(TIMEOUT * 2))?;
         // After the last epoch comes a new producer id, whose markers close nothing of the old one's.
@@ -97,37 +88,34 @@ impl Producer {
 
     /// Without a `limit`, it asks once.
     pub(super) fn start_epoch_with(&mut self, timeout_ms: i32, limit: Option<Duration>) -> Result<(), Error> {
-        // A late copy of this request acts again until the epoch after, so one more is taken after a silence.
+        // An unanswered copy of this request could still bump the epoch. One more bump fences that copy.
         for _ in 0..MOST_EPOCHS_AT_ONCE {
-            let request = self.epoch_request(timeout_ms);
+            let request = InitProducerIdRequest::default()
+                .with_transactional_id(self.transactional_id.clone())
+                .with_transaction_timeout_ms(timeout_ms)
+                .with_producer_id(self.id)
+                .with_producer_epoch(self.epoch);
             let ask = |brokers: &mut Brokers| ask_for_epoch(brokers, &request);
-            let had_strays = std::mem::take(&mut self.brokers.has_strays);
-            let answer = match limit {
-                Some(limit) => self.brokers.persist(limit, ask),
+            let had_unanswered = std::mem::take(&mut self.brokers.has_unanswered);
+            let response = match limit {
+                Some(limit) => self.brokers.retry(limit, ask),
                 None => self.brokers.once(ask),
             };
-            (self.id, self.epoch) = answer.inspect_err(|_| self.brokers.has_strays |= had_strays)?;
-            if !self.brokers.has_strays {
+            (self.id, self.epoch) =
+                response.inspect_err(|_| self.brokers.has_unanswered |= had_unanswered)?;
+            if !self.brokers.has_unanswered {
                 break;
             }
         }
         self.sequences.clear();
         Ok(())
     }
-
-    fn epoch_request(&self, timeout_ms: i32) -> InitProducerIdRequest {
-        InitProducerIdRequest::default()
-            .with_transactional_id(self.transactional_id.clone())
-            .with_transaction_timeout_ms(timeout_ms)
-            .with_producer_id(self.id)
-            .with_producer_epoch(self.epoch)
-    }
 }
 
 fn ask_for_epoch(brokers: &mut Brokers, request: &InitProducerIdRequest) -> Result<(ProducerId, i16), Error> {
-    let answer = match &request.transactional_id {
+    let response = match &request.transactional_id {
         Some(id) => brokers.ask_coordinator(Coordinator::Transaction, id, request)?,
         None => brokers.ask_any(request)?,
     };
-    Error::check(answer.error_code).map(|()| (answer.producer_id, answer.producer_epoch))
+    Error::check(response.error_code).map(|()| (response.producer_id, response.producer_epoch))
 }

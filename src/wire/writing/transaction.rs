@@ -6,25 +6,15 @@ use kafka_protocol::messages::add_partitions_to_txn_request::AddPartitionsToTxnT
 use kafka_protocol::messages::txn_offset_commit_request::{
     TxnOffsetCommitRequestPartition, TxnOffsetCommitRequestTopic,
 };
-use kafka_protocol::messages::{
-    AddOffsetsToTxnRequest, AddPartitionsToTxnRequest, GroupId, TxnOffsetCommitRequest,
-};
+use kafka_protocol::messages::{AddOffsetsToTxnRequest, AddPartitionsToTxnRequest, TxnOffsetCommitRequest};
 
 use super::Producer;
 use super::ending::leader_epochs;
-use crate::engine::Partition;
-use crate::wire::brokers::{Brokers, Coordinator, leaders_request};
-use crate::wire::error::{check_partition, gravest};
-use crate::wire::{Error, Position, by_topic, text};
+use crate::wire::brokers::{Brokers, Coordinator, metadata_request};
+use crate::wire::error::{most_severe, partition_error};
+use crate::wire::{Error, Position, TopicPartition, text};
 
-/// Where a transaction may write, and so where its markers go.
-#[derive(Default)]
-pub struct Scope {
-    pub group: GroupId,
-    pub places: Vec<Partition>,
-}
-
-/// What a transaction shows the group's coordinator with its offsets.
+/// The group metadata that a transaction sends with its offsets.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Membership {
     pub group: String,
@@ -39,73 +29,77 @@ impl Membership {
     }
 }
 
-impl Producer {
-    /// Begins a transaction that may write to `places` and hold offsets of `group`.
-    pub fn begin(&mut self, group: &str, places: impl Iterator<Item = Partition>) -> Result<(), Error> {
+impl<P: TopicPartition> Producer<P> {
+    /// Begins a transaction that may write to `partitions` and hold offsets of `group`.
+    pub fn begin(&mut self, group: &str, partitions: impl Iterator<Item = P>) -> Result<(), Error> {
         // A request names its epoch but not its transaction, so a late copy could act on this one.
-        if self.brokers.has_strays {
+        if self.brokers.has_unanswered {
             self.start_epoch()?;
         }
-        self.scope = Scope { group: text(group), places: places.collect() };
-        self.open_scope()
+        self.group = text(group);
+        self.partitions = partitions.collect();
+        self.add_to_transaction()
     }
 
-    pub(super) fn open_scope(&mut self) -> Result<(), Error> {
+    pub(super) fn add_to_transaction(&mut self) -> Result<(), Error> {
         let id = self.transactional_id.clone().unwrap_or_default();
         let offsets = AddOffsetsToTxnRequest::default()
             .with_transactional_id(id.clone())
             .with_producer_id(self.id)
             .with_producer_epoch(self.epoch)
-            .with_group_id(self.scope.group.clone());
-        let topics =
-            by_topic(&self.names, self.scope.places.iter().map(|&place| (place, place.number as i32))).map(
-                |(name, partitions)| {
-                    AddPartitionsToTxnTopic::default().with_name(name).with_partitions(partitions)
-                },
-            );
+            .with_group_id(self.group.clone());
+        let indexes = self.partitions.iter().map(|&partition| (partition, partition.index()));
+        let topics = (self.topics.group(indexes))
+            .map(|(name, it)| AddPartitionsToTxnTopic::default().with_name(name).with_partitions(it));
         let partitions = AddPartitionsToTxnRequest::default()
             .with_v3_and_below_transactional_id(id.clone())
             .with_v3_and_below_producer_id(self.id)
             .with_v3_and_below_producer_epoch(self.epoch)
             .with_v3_and_below_topics(topics.collect());
-        let leaders = leaders_request(partitions.v3_and_below_topics.iter().map(|topic| &topic.name));
-        let attempt = |brokers: &mut Brokers, epochs: &mut BTreeMap<Partition, i32>| {
-            if !self.scope.places.iter().all(|place| epochs.contains_key(place)) {
-                let answer = brokers.ask_coordinator(Coordinator::Transaction, &id, &leaders)?;
-                epochs.extend(leader_epochs(&answer, &self.names, &self.scope.places)?);
+        let leaders = metadata_request(partitions.v3_and_below_topics.iter().map(|topic| &topic.name));
+        let attempt = |brokers: &mut Brokers, epochs: &mut BTreeMap<P, i32>| {
+            if !self.partitions.iter().all(|partition| epochs.contains_key(partition)) {
+                let response = brokers.ask_coordinator(Coordinator::Transaction, &id, &leaders)?;
+                epochs.extend(leader_epochs(&response, &self.topics, &self.partitions)?);
             }
-            let (group, answer) = brokers.with_coordinator(Coordinator::Transaction, &id, |link| {
-                link.send(&offsets)?;
-                link.send(&partitions)?;
-                Ok((link.receive::<AddOffsetsToTxnRequest>()?, link.receive::<AddPartitionsToTxnRequest>()?))
-            })?;
+            let (group, response) =
+                brokers.with_coordinator(Coordinator::Transaction, &id, |connection| {
+                    connection.send(&offsets)?;
+                    connection.send(&partitions)?;
+                    Ok((
+                        connection.receive::<AddOffsetsToTxnRequest>()?,
+                        connection.receive::<AddPartitionsToTxnRequest>()?,
+                    ))
+                })?;
             Error::check(group.error_code)?;
-            gravest(answer.results_by_topic_v3_and_below.iter().flat_map(|topic| {
+            most_severe(response.results_by_topic_v3_and_below.iter().flat_map(|topic| {
                 let results = topic.results_by_partition.iter();
-                results.map(|it| check_partition(&topic.name, it.partition_index, it.partition_error_code))
+                results.filter_map(|it| {
+                    partition_error(&topic.name, it.partition_index, it.partition_error_code)
+                })
             }))
         };
-        self.brokers.persist(self.timeout, |brokers| {
-            // The coordinator may have moved to a broker with another view.
+        self.brokers.retry(self.timeout, |brokers| {
+            // After an error, the coordinator may be on another broker, whose metadata differs.
             let outcome = attempt(brokers, &mut self.leader_epochs);
-            outcome.inspect_err(|error| self.leader_epochs.retain(|_, _| error.is_early()))
+            outcome.inspect_err(|error| self.leader_epochs.retain(|_, _| error.awaits_markers()))
         })
     }
 
     pub fn send_offsets(
         &mut self,
-        offsets: &BTreeMap<Partition, Position>,
+        offsets: &BTreeMap<P, Position>,
         membership: &Membership,
     ) -> Result<(), Error> {
-        let entries = offsets.iter().map(|(&place, position)| {
+        let entries = offsets.iter().map(|(&partition, position)| {
             let entry = TxnOffsetCommitRequestPartition::default()
-                .with_partition_index(place.number as i32)
+                .with_partition_index(partition.index())
                 .with_committed_offset(position.offset)
                 .with_committed_leader_epoch(position.epoch)
                 .with_committed_metadata(Some(text(&position.metadata())));
-            (place, entry)
+            (partition, entry)
         });
-        let topics = by_topic(&self.names, entries).map(|(name, entries)| {
+        let topics = self.topics.group(entries).map(|(name, entries)| {
             TxnOffsetCommitRequestTopic::default().with_name(name).with_partitions(entries)
         });
         let request = TxnOffsetCommitRequest::default()
@@ -119,13 +113,11 @@ impl Producer {
         if offsets.is_empty() {
             return Ok(());
         }
-        self.brokers.persist(self.timeout, |brokers| {
-            let answer = brokers.ask_coordinator(Coordinator::Group, &request.group_id, &request)?;
-            gravest(answer.topics.iter().flat_map(|topic| {
-                topic
-                    .partitions
-                    .iter()
-                    .map(|it| check_partition(&topic.name, it.partition_index, it.error_code))
+        self.brokers.retry(self.timeout, |brokers| {
+            let response = brokers.ask_coordinator(Coordinator::Group, &request.group_id, &request)?;
+            most_severe(response.topics.iter().flat_map(|topic| {
+                let results = topic.partitions.iter();
+                results.filter_map(|it| partition_error(&topic.name, it.partition_index, it.error_code))
             }))
         })
     }
@@ -162,7 +154,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_metadata_is_pinned_and_other_programs_is_passed_over() {
+    fn the_metadata_is_pinned_and_other_programs_is_ignored() {
         let position = Position { offset: 1000, epoch: 5, epoch_start: 900, earlier_epoch: 3 };
         assert_eq!(position.metadata(), "leader-epoch=5,from=900,after=3");
         assert_eq!(Position::committed(1000, &position.metadata()), position);

@@ -26,8 +26,8 @@ pub fn names(pipeline: &Pipeline) -> Names {
 }
 
 /// Each in a batch of its own.
-pub fn send(pipeline: &Pipeline, place: Partition, count: usize) {
-    let records = vec![Record::new("x").in_partition(place.number as i32); count];
+pub fn send(pipeline: &Pipeline, partition: Partition, count: usize) {
+    let records = vec![Record::new("x").in_partition(partition.number as i32); count];
     pipeline.cluster.writer(&[("batch.num.messages", "1")]).send_all(&pipeline.input, records);
 }
 
@@ -35,29 +35,29 @@ pub fn send(pipeline: &Pipeline, place: Partition, count: usize) {
 #[track_caller]
 pub fn try_read(
     reader: &mut Reader,
-    (place, end): (Partition, i64),
+    (partition, end): (Partition, i64),
     limit: Duration,
 ) -> (Vec<i64>, Option<String>) {
     let mut offsets = Vec::new();
-    let error = within(limit, &format!("offset {end} of {place}"), || {
+    let error = within(limit, &format!("offset {end} of {partition}"), || {
         let mut chunk = Chunk::default();
         if let Err(error) = reader.read(&mut chunk) {
             return Some(Some(error.to_string()));
         }
-        offsets.extend(chunk.fetched.iter().filter(|it| it.partition == place).map(|it| it.offset));
-        (reader.positions()[&place] >= end).then_some(None)
+        offsets.extend(chunk.fetched.iter().filter(|it| it.partition == partition).map(|it| it.offset));
+        (reader.positions()[&partition] >= end).then_some(None)
     });
     (offsets, error)
 }
 
 #[track_caller]
-pub fn assert_reads(reader: &mut Reader, place: Partition, offsets: std::ops::Range<i64>) {
-    assert_eq!(try_read(reader, (place, offsets.end), PATIENCE), (offsets.collect(), None));
+pub fn assert_reads(reader: &mut Reader, partition: Partition, offsets: std::ops::Range<i64>) {
+    assert_eq!(try_read(reader, (partition, offsets.end), PATIENCE), (offsets.collect(), None));
 }
 
 #[track_caller]
-pub fn assert_fails(reader: &mut Reader, place: Partition, words: &str) {
-    let (offsets, error) = try_read(reader, (place, reader.positions()[&place] + 1), PATIENCE);
+pub fn assert_fails(reader: &mut Reader, partition: Partition, words: &str) {
+    let (offsets, error) = try_read(reader, (partition, reader.positions()[&partition] + 1), PATIENCE);
     assert!(
         offsets.is_empty() && error.as_ref().is_some_and(|it| it.contains(words)),
         "{offsets:?} {error:?}"
@@ -125,9 +125,9 @@ impl Fronts {
     }
 
     /// From offset 0.
-    pub fn reader(&self, places: &[Partition], properties: Properties) -> Reader {
+    pub fn reader(&self, partitions: &[Partition], properties: Properties) -> Reader {
         let mut reader = Reader::new(&self.connection(properties), &self.names).unwrap();
-        reader.start(&places.iter().map(|&place| (place, 0)).collect());
+        reader.start(&partitions.iter().map(|&partition| (partition, 0)).collect());
         reader
     }
 

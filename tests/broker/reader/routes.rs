@@ -32,11 +32,11 @@ fn a_frozen_leader_is_left_once_it_is_replaced_even_while_another_partition_is_s
     let pipeline = Pipeline::new(Cluster::shared(), 1);
     send(&pipeline, FIRST, 3);
     let missing = Topic::Changelog.at(0);
-    let readers = [&[FIRST] as &[Partition], &[FIRST, missing]].map(|places| {
+    let readers = [&[FIRST] as &[Partition], &[FIRST, missing]].map(|partitions| {
         let fronts = Fronts::new(&pipeline);
         let fetches = count_fetches(&fronts, 0);
         fronts.proxies[0].watch::<FetchRequest>(|_| freeze());
-        let reader = fronts.reader(places, &[]);
+        let reader = fronts.reader(partitions, &[]);
         eventually("a fetch", || fetches.load(Relaxed) > 0);
         fronts.view(|view| view.leaders[0] = 1);
         reader
@@ -160,8 +160,8 @@ fn lasting_trouble_names_the_partition_the_broker_and_the_cause_until_it_is_over
     send(&pipeline, FIRST, 1);
     for ((reader, fronts), cause) in readers.iter().zip(&all).zip(causes) {
         let trouble = wait_for(cause, || reader.trouble());
-        let place = format!("partition 0 of {}", pipeline.input);
-        assert!(trouble.contains(&place) && trouble.contains(&fronts.address(0)), "{trouble}");
+        let partition = format!("partition 0 of {}", pipeline.input);
+        assert!(trouble.contains(&partition) && trouble.contains(&fronts.address(0)), "{trouble}");
         assert!(cause.split('|').any(|words| trouble.contains(words)), "{trouble}");
     }
 

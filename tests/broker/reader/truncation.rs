@@ -11,15 +11,15 @@ use kafka_protocol::messages::{ApiKey, OffsetForLeaderEpochRequest};
 use super::rig::{FIRST, Fronts, SECOND, assert_fails, assert_reads, send};
 use crate::support::{Cluster, Pipeline};
 
-fn rewind(fronts: &Fronts, place: Partition, position: Position) -> Result<Position, String> {
-    let rewound = rewind_truncated(&fronts.connection(&[]), &fronts.names, [(place, position)].into());
-    rewound.map(|positions| positions[&place]).map_err(|error| error.to_string())
+fn rewind(fronts: &Fronts, partition: Partition, position: Position) -> Result<Position, String> {
+    let rewound = rewind_truncated(&fronts.connection(&[]), &fronts.names, [(partition, position)].into());
+    rewound.map(|positions| positions[&partition]).map_err(|error| error.to_string())
 }
 
-fn resume(fronts: &Fronts, place: Partition, position: Position) -> Reader {
+fn resume(fronts: &Fronts, partition: Partition, position: Position) -> Reader {
     let mut reader = fronts.reader(&[], &[]);
-    reader.resume(&BTreeMap::from([(place, position)]));
-    assert_eq!(reader.position_at(place, position.offset), position);
+    reader.resume(&BTreeMap::from([(partition, position)]));
+    assert_eq!(reader.position_at(partition, position.offset), position);
     reader
 }
 
@@ -33,8 +33,8 @@ fn a_truncated_log_is_noticed_with_any_version_of_fetch_and_read_again_from_wher
     let all = [13, 11].map(|version| {
         let fronts = Fronts::new(&pipeline);
         fronts.proxies[0].cap_version(ApiKey::Fetch, Some(version));
-        let mut readers = [FIRST, SECOND].map(|place| (place, fronts.reader(&[place], &[])));
-        readers.iter_mut().for_each(|(place, reader)| assert_reads(reader, *place, 0..10));
+        let mut readers = [FIRST, SECOND].map(|partition| (partition, fronts.reader(&[partition], &[])));
+        readers.iter_mut().for_each(|(partition, reader)| assert_reads(reader, *partition, 0..10));
         fronts.proxies.iter().for_each(|proxy| proxy.cut());
         (fronts, readers.map(|(_, reader)| reader))
     });
@@ -47,7 +47,7 @@ fn a_truncated_log_is_noticed_with_any_version_of_fetch_and_read_again_from_wher
     File::options().write(true).open(segment).unwrap().set_len(kept_bytes).unwrap();
     cluster.restart_node(0);
     cluster.wait_until_up();
-    [FIRST, SECOND, third].into_iter().for_each(|place| send(&pipeline, place, 10));
+    [FIRST, SECOND, third].into_iter().for_each(|partition| send(&pipeline, partition, 10));
     pipeline.cluster.purge_before(&pipeline.input, &[0, 0, 10]);
 
     let before = Position { offset: 10, epoch: 0, epoch_start: 0, earlier_epoch: -1 };

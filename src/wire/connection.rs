@@ -12,14 +12,14 @@ use kafka_protocol::protocol::{Decodable, Encodable, HeaderVersion, Request, Str
 use super::tls::Tls;
 use super::{Error, text};
 
-/// Load balancers drop quiet connections without a word, some after four minutes.
+/// Load balancers silently drop idle connections, some after four minutes.
 const IDLE_LIMIT: Duration = Duration::from_secs(120);
 /// After this long without room in the socket, the broker is taken to be busy with an earlier request.
 const FULL_SOCKET_WAIT: Duration = Duration::from_millis(20);
-/// What another protocol says first reads as a far greater length.
-const MAX_GREETING_BYTES: usize = 1 << 20;
+/// The first bytes of another protocol, such as TLS, read as a far greater length.
+const MAX_API_VERSIONS_BYTES: usize = 1 << 20;
 
-/// The newest version of each request that means what the gate takes it to mean.
+/// The newest version of each request whose meaning this client implements.
 const VERSIONS: [(ApiKey, i16); 14] = [
     (ApiKey::Fetch, 13),
     (ApiKey::OffsetForLeaderEpoch, 4),
@@ -44,6 +44,10 @@ pub struct Address {
 }
 
 impl Address {
+    pub fn new(host: &StrBytes, port: i32) -> Self {
+        Self { host: host.clone(), port: port as u16 }
+    }
+
     /// One entry of `kafka.brokers`: `[PROTOCOL://]HOST[:PORT]`.
     pub fn parse(entry: &str) -> Self {
         let entry = entry.rsplit("://").next().unwrap_or(entry);
@@ -64,7 +68,7 @@ trait Stream: Read + Write + Send {}
 impl<T: Read + Write + Send> Stream for T {}
 
 /// After any error it must be dropped.
-pub struct Link {
+pub struct BrokerConnection {
     stream: BufReader<Box<dyn Stream>>,
     socket: TcpStream,
     client_id: StrBytes,
@@ -78,24 +82,24 @@ pub struct Link {
     pub expires_at: Option<Instant>,
 }
 
-impl Link {
+impl BrokerConnection {
     pub fn open(
         socket: TcpStream,
         address: &Address,
         tls: Option<&Tls>,
-        client_id: &StrBytes,
-        patience: Duration,
+        client_id: &str,
+        timeout: Duration,
     ) -> Result<Self, Error> {
         socket.set_nodelay(true)?;
-        wait_at_most(&socket, patience)?;
+        set_timeout(&socket, timeout)?;
         let stream: Box<dyn Stream> = match tls {
             Some(tls) => Box::new(tls.connect(&address.host, socket.try_clone()?)?),
             None => Box::new(socket.try_clone()?),
         };
-        let mut link = Self {
+        let mut connection = Self {
             stream: BufReader::new(stream),
             socket,
-            client_id: client_id.clone(),
+            client_id: text(client_id),
             versions: BTreeMap::from([(ApiVersionsRequest::KEY, 0)]),
             unwritten: VecDeque::new(),
             sent: 0,
@@ -103,13 +107,13 @@ impl Link {
             used_at: Instant::now(),
             expires_at: None,
         };
-        let offered = link.ask(&ApiVersionsRequest::default())?;
+        let offered = connection.ask(&ApiVersionsRequest::default())?;
         Error::check(offered.error_code)?;
-        link.versions.extend(offered.api_keys.iter().filter_map(|api| {
+        connection.versions.extend(offered.api_keys.iter().filter_map(|api| {
             let (_, newest) = VERSIONS.iter().find(|(key, _)| *key as i16 == api.api_key)?;
             (api.min_version <= *newest).then_some((api.api_key, api.max_version.min(*newest)))
         }));
-        Ok(link)
+        Ok(connection)
     }
 
     pub fn is_stale(&self) -> bool {
@@ -117,11 +121,11 @@ impl Link {
             && (self.used_at.elapsed() > IDLE_LIMIT || self.expires_at.is_some_and(|at| at < Instant::now()))
     }
 
-    pub fn wait_at_most(&self, patience: Duration) -> Result<(), Error> {
-        Ok(wait_at_most(&self.socket, patience)?)
+    pub fn set_timeout(&self, timeout: Duration) -> Result<(), Error> {
+        Ok(set_timeout(&self.socket, timeout)?)
     }
 
-    pub fn knows<R: Request>(&self, _: &R) -> bool {
+    pub fn supports<R: Request>(&self, _: &R) -> bool {
         self.versions.contains_key(&R::KEY)
     }
 
@@ -140,7 +144,7 @@ impl Link {
         Ok(self.write_all_but(0)?)
     }
 
-    /// It is written by [`Link::write_ahead`], or at the latest when its answer is awaited.
+    /// [`Self::write_ahead`] writes the request, or at the latest the call that waits for its response.
     pub fn queue<R: Request>(&mut self, request: &R) -> Result<(), Error> {
         let version = self.version::<R>()?;
         (self.sent, self.used_at) = (self.sent.wrapping_add(1), Instant::now());
@@ -159,17 +163,17 @@ impl Link {
         Ok(())
     }
 
-    /// Writes as much of the queue as the broker takes now. One that enforces a quota stops reading,
-    /// and says so only in an answer, so waiting for room could outlast the transaction.
+    /// Writes as much of the queue as the broker takes now. A broker that enforces a quota stops reading,
+    /// and says so only in a response, so waiting for room could outlast the transaction.
     pub fn write_ahead(&mut self) -> Result<(), Error> {
         if self.unwritten.is_empty() {
             return Ok(());
         }
-        let patience = self.socket.write_timeout()?;
+        let timeout = self.socket.write_timeout()?;
         self.socket.set_write_timeout(Some(FULL_SOCKET_WAIT))?;
         match self.write_all_but(0) {
             Err(error) if error.kind() != io::ErrorKind::WouldBlock => Err(error.into()),
-            _ => Ok(self.socket.set_write_timeout(patience)?),
+            _ => Ok(self.socket.set_write_timeout(timeout)?),
         }
     }
 
@@ -186,19 +190,19 @@ impl Link {
         Ok(())
     }
 
-    /// The answer to the oldest request that has had none.
+    /// The response to the oldest request that has had none.
     pub fn receive<R: Request>(&mut self) -> Result<R::Response, Error> {
         self.receive_after::<R>(drop)
     }
 
-    /// The same, but `admit` learns its size before it takes any memory.
+    /// The same, but calls `admit` with the response's size before allocating memory for it.
     pub fn receive_after<R: Request>(&mut self, admit: impl FnOnce(usize)) -> Result<R::Response, Error> {
         let (version, mut length) = (self.version::<R>()?, [0; 4]);
         self.write_all_but((self.sent.wrapping_sub(self.received) - 1) as usize)?;
         self.stream.read_exact(&mut length)?;
         let length = u32::from_be_bytes(length) as usize;
-        if R::KEY == ApiVersionsRequest::KEY && length > MAX_GREETING_BYTES {
-            return Err(io::Error::other("the answer is not Kafka's. Check security.protocol").into());
+        if R::KEY == ApiVersionsRequest::KEY && length > MAX_API_VERSIONS_BYTES {
+            return Err(io::Error::other("the response is not Kafka's. Check security.protocol").into());
         }
         admit(length);
         let mut frame = vec![0; length];
@@ -207,7 +211,7 @@ impl Link {
         let header = ResponseHeader::decode(frame, R::Response::header_version(version));
         self.received = self.received.wrapping_add(1);
         if header.map_err(io::Error::other)?.correlation_id != self.received {
-            return Err(io::Error::other("the answer is to another request").into());
+            return Err(io::Error::other("the response is to another request").into());
         }
         Ok(R::Response::decode(frame, version).map_err(io::Error::other)?)
     }
@@ -218,9 +222,9 @@ impl Link {
     }
 }
 
-fn wait_at_most(socket: &TcpStream, patience: Duration) -> io::Result<()> {
-    socket.set_read_timeout(Some(patience))?;
-    socket.set_write_timeout(Some(patience))
+fn set_timeout(socket: &TcpStream, timeout: Duration) -> io::Result<()> {
+    socket.set_read_timeout(Some(timeout))?;
+    socket.set_write_timeout(Some(timeout))
 }
 
 #[cfg(test)]

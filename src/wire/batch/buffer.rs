@@ -3,21 +3,21 @@
 use std::io::{self, BufRead, Read};
 use std::ops::Range;
 
-use super::{malformed, number, read_number};
-use crate::event::Record;
+use super::LARGE_RECORD_BYTES;
+use super::decoder::{malformed, number, read_number};
 
 const BLOCK_BYTES: usize = 64 << 10;
-/// A length may lie, so it is trusted only this far before the bytes have come.
+/// A record's length may be wrong, so no more than this is reserved before its bytes have come.
 const MOST_RESERVED_BYTES: usize = 20 << 20;
 
 #[derive(Default)]
-pub struct Window {
+pub struct ReadBuffer {
     stream: Option<Box<dyn Read + Send>>,
     bytes: Vec<u8>,
     unread: Range<usize>,
 }
 
-impl Window {
+impl ReadBuffer {
     pub fn open(&mut self, stream: Box<dyn Read + Send>) {
         (self.stream, self.unread) = (Some(stream), 0..0);
     }
@@ -54,7 +54,7 @@ impl Window {
             self.bytes.copy_within(self.unread.clone(), 0);
             self.unread = 0..self.unread.len();
         }
-        if wanted > Record::LARGE_BYTES {
+        if wanted > LARGE_RECORD_BYTES {
             // Growing by steps would leave each smaller buffer behind for a while.
             let capacity = wanted.min(MOST_RESERVED_BYTES) + BLOCK_BYTES;
             self.bytes.reserve_exact(capacity.saturating_sub(self.bytes.len()));
@@ -69,7 +69,7 @@ impl Window {
     }
 }
 
-impl Read for Window {
+impl Read for ReadBuffer {
     fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
         let count = self.fill_buf()?.read(out)?;
         self.consume(count);
@@ -77,7 +77,7 @@ impl Read for Window {
     }
 }
 
-impl BufRead for Window {
+impl BufRead for ReadBuffer {
     #[inline]
     fn fill_buf(&mut self) -> io::Result<&[u8]> {
         if self.unread.is_empty() {

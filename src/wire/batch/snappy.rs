@@ -6,7 +6,7 @@ use std::io::{self, Cursor, Read};
 
 use bytes::{Buf, Bytes};
 
-use super::varint;
+use super::decoder::varint;
 
 /// Two version numbers follow it, and then each block after its length.
 const FRAMING: &[u8] = b"\x82SNAPPY\0";
@@ -15,7 +15,7 @@ const FRAMING_BYTES: usize = 16;
 const NEAR_BYTES: usize = 4 << 20;
 const PAGE_BYTES: usize = 1024;
 
-pub struct Decoder {
+pub struct SnappyDecoder {
     rest: Bytes,
     is_framed: bool,
     block: Box<dyn Read + Send>,
@@ -37,7 +37,7 @@ enum Element {
     Copy { distance: usize, length: usize },
 }
 
-impl Decoder {
+impl SnappyDecoder {
     pub fn new(mut rest: Bytes) -> Self {
         let is_framed = rest.starts_with(FRAMING) && rest.len() >= FRAMING_BYTES;
         rest.advance(if is_framed { FRAMING_BYTES } else { 0 });
@@ -59,7 +59,7 @@ impl Decoder {
     }
 }
 
-impl Read for Decoder {
+impl Read for SnappyDecoder {
     fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
         loop {
             match self.block.read(out)? {

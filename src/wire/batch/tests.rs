@@ -4,27 +4,51 @@ use bytes::Bytes;
 use fastrand::Rng;
 
 use super::snappy::LongBlock;
-use super::{Limits, Records};
-use crate::event::{HeadersBuf, Record};
-use crate::wire::batch::Header;
+use super::*;
 
-const LIMITS: Limits = Limits { bytes: 300, headers: 8, drops_headers: false };
+const LIMITS: RecordLimits =
+    RecordLimits { bytes: 300, headers: 8, replacement_header: None, kept_headers: 6 };
 
-/// Each record's offset and full size, and its packed bytes unless it was passed over.
-type Seen = Vec<(i64, u64, Option<Vec<u8>>)>;
+type OwnedHeaders = Vec<(Vec<u8>, Option<Vec<u8>>)>;
 
-fn seen(offset: i64, record: &Record, is_whole: bool) -> (i64, u64, Option<Vec<u8>>) {
-    let mut packed = Vec::new();
-    record.pack(&mut packed);
-    (offset, record.full_size(), is_whole.then_some(packed))
+impl HeaderBuffer for OwnedHeaders {
+    fn clear(&mut self) {
+        Vec::clear(self);
+    }
+
+    fn push(&mut self, name: &[u8], value: Option<&[u8]>) {
+        Vec::push(self, (name.into(), value.map(Vec::from)));
+    }
 }
 
-fn read(codec: i16, count: i32, bytes: Vec<u8>, limits: &Limits) -> std::io::Result<Seen> {
-    let (mut records, mut all) = (Records::default(), Seen::new());
-    let batch = Header { attributes: codec, count, last_offset_delta: count - 1, ..Header::default() };
-    records.open(batch, bytes.into())?;
-    while records.has_more() {
-        records.next(limits, |offset, it| all.push(seen(offset, it, it.headers.stand_in_for().is_none())))?;
+#[derive(Clone, Default, PartialEq)]
+struct OwnedRecord {
+    key: Option<Vec<u8>>,
+    value: Option<Vec<u8>>,
+    headers: OwnedHeaders,
+}
+
+impl OwnedRecord {
+    fn size(&self) -> u64 {
+        let length = |field: &Option<Vec<u8>>| field.as_ref().map_or(0, Vec::len);
+        let headers: usize = self.headers.iter().map(|(name, value)| 8 + name.len() + length(value)).sum();
+        (length(&self.key) + length(&self.value) + headers) as u64
+    }
+}
+
+/// Each record's offset, with the record or the size at which it was skipped.
+type DecodedRecords = Vec<(i64, Result<OwnedRecord, u64>)>;
+
+fn read(codec: i16, count: i32, bytes: Vec<u8>, limits: &RecordLimits) -> io::Result<DecodedRecords> {
+    let (mut decoder, mut all) = (RecordDecoder::<OwnedHeaders>::default(), Vec::new());
+    let batch = BatchHeader { attributes: codec, count, last_offset_delta: count - 1, ..Default::default() };
+    decoder.open(batch, bytes.into())?;
+    while decoder.has_more() {
+        decoder.next(limits, |it| {
+            let (key, value) = (it.key.map(Vec::from), it.value.map(Vec::from));
+            let record = OwnedRecord { key, value, headers: it.headers.clone() };
+            all.push((it.offset, it.skipped_size.map_or(Ok(record), Err)));
+        })?;
     }
     Ok(all)
 }
@@ -42,41 +66,40 @@ fn put_field(out: &mut Vec<u8>, field: Option<&[u8]>) {
     out.extend_from_slice(field.unwrap_or_default());
 }
 
-fn put_record(out: &mut Vec<u8>, offset: i64, record: &Record) {
+fn put_record(out: &mut Vec<u8>, offset: i64, record: &OwnedRecord) {
     let mut body = vec![0, 0];
     put_unsigned(&mut body, 2 * offset as u64);
-    [record.key, record.value].into_iter().for_each(|field| put_field(&mut body, field));
-    put_unsigned(&mut body, 2 * record.headers.count() as u64);
-    record.headers.flat_map(|it| [Some(it.name), it.value]).for_each(|field| put_field(&mut body, field));
+    put_field(&mut body, record.key.as_deref());
+    put_field(&mut body, record.value.as_deref());
+    put_unsigned(&mut body, 2 * record.headers.len() as u64);
+    for (name, value) in &record.headers {
+        put_field(&mut body, Some(name));
+        put_field(&mut body, value.as_deref());
+    }
     put_field(out, Some(&body));
 }
 
-fn some_batch(random: &mut Rng) -> (Vec<u8>, Seen) {
+fn some_batch(random: &mut Rng) -> (Vec<u8>, DecodedRecords) {
     let field = |random: &mut Rng| {
         let most = [1, 10, 10, 100, 400, 100_000][random.usize(..6)];
         random.bool().then(|| vec![random.u8(..); random.usize(..most)])
     };
-    let (mut bytes, mut expected) = (Vec::new(), Seen::new());
+    let (mut bytes, mut expected) = (Vec::new(), Vec::new());
     for offset in 0..random.i64(1..8) {
-        let (key, value, mut headers) = (field(random), field(random), HeadersBuf::default());
+        let (key, value) = (field(random), field(random));
         let count = [0, 0, 1, 2, 8, 9][random.usize(..6)];
-        for _ in 0..count {
-            headers.push(b"name", field(random).filter(|_| count < 8).as_deref());
-        }
-        let record = Record {
-            key: key.as_deref(),
-            value: value.as_deref(),
-            headers: headers.as_headers(),
-            timestamp_ms: 0,
-        };
+        let headers = (0..count).map(|_| (b"name".into(), field(random).filter(|_| count < 8))).collect();
+        let record = OwnedRecord { key, value, headers };
         put_record(&mut bytes, offset, &record);
-        expected.push(seen(offset, &record, record.size() <= LIMITS.bytes && count <= LIMITS.headers));
+        let size = record.size();
+        let fits = size <= LIMITS.bytes as u64 && count <= LIMITS.headers;
+        expected.push((offset, if fits { Ok(record) } else { Err(size) }));
     }
     (bytes, expected)
 }
 
 fn zstd_with_window(plain: &[u8], window_log: u32) -> Vec<u8> {
-    let mut encoder = zstd::Encoder::new(Vec::new(), 1).unwrap();
+    let mut encoder = ::zstd::Encoder::new(Vec::new(), 1).unwrap();
     encoder.window_log(window_log).unwrap();
     encoder.long_distance_matching(plain.len() > 1 << 24).unwrap();
     encoder.write_all(plain).unwrap();
@@ -110,7 +133,7 @@ fn compress(plain: &[u8], random: &mut Rng) -> (i16, Vec<u8>) {
 }
 
 #[test]
-fn each_record_is_read_whole_or_passed_over_with_its_size() {
+fn each_record_is_read_whole_or_skipped_with_its_size() {
     for seed in 0..500 {
         let random = &mut Rng::with_seed(seed);
         let (plain, expected) = some_batch(random);
@@ -137,7 +160,9 @@ fn a_mangled_batch_gives_an_error_or_records_within_the_limits() {
             mangle(&mut bytes, random);
         }
         match read(codec, expected.len() as i32, bytes, &LIMITS) {
-            Ok(all) => assert!(all.iter().all(|(_, size, whole)| whole.is_none() || *size <= 300), "{seed}"),
+            Ok(all) => {
+                assert!(all.iter().flat_map(|(_, record)| record).all(|it| it.size() <= 300), "{seed}")
+            }
             Err(_) => errors += 1,
         }
     }
@@ -150,12 +175,12 @@ fn a_zstd_frame_that_does_reach_far_back_is_read_all_the_same() {
     Rng::with_seed(1).fill(&mut noise);
     let (zeros, mut plain) = (vec![0; 40 << 20], Vec::new());
     for (offset, value) in (0..).zip([&noise, &zeros, &noise]) {
-        put_record(&mut plain, offset, &Record { value: Some(value), ..Record::default() });
+        put_record(&mut plain, offset, &OwnedRecord { value: Some(value.clone()), ..Default::default() });
     }
     let bytes = zstd_with_window(&plain, 27);
     assert!(bytes.len() < noise.len() * 3 / 2);
-    let all = read(4, 3, bytes, &Limits { bytes: 1 << 20, ..LIMITS }).unwrap();
-    assert!(all[0].2.is_some() && all[0].2 == all[2].2 && all[1] == (1, 40 << 20, None));
+    let all = read(4, 3, bytes, &RecordLimits { bytes: 1 << 20, ..LIMITS }).unwrap();
+    assert!(all[0].1.is_ok() && all[0].1 == all[2].1 && all[1] == (1, Err(40 << 20)));
 }
 
 #[test]
@@ -182,5 +207,31 @@ fn a_long_snappy_block_is_read_as_the_library_reads_it_however_far_it_reaches_ba
             plain.extend_from_slice(&piece[..count]);
         }
         assert!(plain == snap::raw::Decoder::new().decompress_vec(&block).unwrap(), "seed {seed}");
+    }
+}
+
+#[test]
+fn a_batch_is_read_only_whole_and_undamaged() {
+    let stamp = ProducerStamp { producer_id: 7, epoch: 8, sequence: 9 };
+    let (first_ms, latest_ms, attributes, last_offset_delta) = (5, 6, CONTROL, 3);
+    let header = BatchHeader {
+        first_offset: 1,
+        leader_epoch: 2,
+        attributes,
+        last_offset_delta,
+        first_ms,
+        latest_ms,
+        stamp,
+        count: 4,
+    };
+    let mut batch = [1; 100];
+    header.write(&mut batch);
+    assert_eq!(BatchHeader::read(&[batch, batch].concat()).unwrap(), Some((header, 100)));
+    assert!((0..100).all(|end| BatchHeader::read(&batch[..end]).unwrap().is_none()));
+    for at in VERSION_AT..100 {
+        let mut changed = batch;
+        changed[at] ^= 3;
+        let cause = if at == VERSION_AT { "record format 1" } else { "damaged" };
+        assert!(BatchHeader::read(&changed).unwrap_err().to_string().contains(cause));
     }
 }

@@ -1,39 +1,39 @@
-//! Passes over a record that is too large to hold, and notes what its stand-in needs.
+//! Skips a record that is too large to hold, and keeps only its size and its last headers.
 
 use std::io::{self, BufRead, Take};
 
-use super::{Fields, malformed, read_number};
-use crate::event::{Headers, HeadersBuf};
+use super::decoder::{RecordFields, malformed, read_number};
+use super::{HEADER_OVERHEAD_BYTES, HeaderBuffer, RecordLimits};
 
-/// More than any header of the gate's own has.
+/// A longer header is not kept.
 const MOST_KEPT_BYTES: u64 = 64 << 10;
 
-/// Leaves the stand-in's headers in `headers`. They include the last few, which say what a dead letter is.
 #[cold]
-pub fn skim(mut record: Take<impl BufRead>, headers: &mut HeadersBuf) -> io::Result<Fields<'static>> {
+pub(super) fn skim(
+    mut record: Take<impl BufRead>,
+    limits: &RecordLimits,
+    headers: &mut impl HeaderBuffer,
+) -> io::Result<RecordFields<'static>> {
     let record = &mut record;
     let attribute_bytes = 1;
     pass(record, attribute_bytes, drop_bytes)?;
-    let (delay_ms, offset_delta) = (read_number(record)?, read_number(record)?);
+    let (timestamp_delta, offset_delta) = (read_number(record)?, read_number(record)?);
     let mut size = skip_field(record)?.unwrap_or(0) + skip_field(record)?.unwrap_or(0);
-    let (count, mut last) = (read_number(record)?, HeadersBuf::default());
-    if count < 0 {
-        return Err(malformed());
-    }
+    let count = usize::try_from(read_number(record)?).map_err(|_| malformed())?;
+    headers.clear();
     let (mut name, mut value) = (Vec::new(), Vec::new());
     for left in (0..count).rev() {
-        let most = if left < Headers::EXPLAINING as i64 { MOST_KEPT_BYTES } else { 0 };
+        let most = if left < limits.kept_headers { MOST_KEPT_BYTES } else { 0 };
         let name_length = read_field(record, most, &mut name)?.ok_or_else(malformed)?;
         let value_length = read_field(record, most, &mut value)?;
         let length = name_length + value_length.unwrap_or(0);
-        size += Headers::OVERHEAD_BYTES as u64 + length;
+        size += HEADER_OVERHEAD_BYTES as u64 + length;
         if length < most {
-            last.push(&name, value_length.map(|_| &*value));
+            headers.push(&name, value_length.map(|_| &*value));
         }
     }
     pass(record, record.limit(), drop_bytes)?;
-    *headers = HeadersBuf::stand_in(size, last.as_headers());
-    Ok(Fields { delay_ms, offset_delta, ..Fields::default() })
+    Ok(RecordFields { timestamp_delta, offset_delta, skipped_size: Some(size), ..RecordFields::default() })
 }
 
 fn skip_field(record: &mut impl BufRead) -> io::Result<Option<u64>> {

@@ -1,47 +1,61 @@
-//! The header of Kafka's record batch, version 2. `kafka-protocol`'s batches cannot repeat a header
-//! name, and hold all their records in memory at once.
+//! Kafka's record batch, version 2. `kafka-protocol`'s batches cannot repeat a header name, and hold all
+//! their records in memory at once. The fuzzer builds this folder alone, so it must import no other.
+
+mod buffer;
+mod decoder;
+mod skim;
+pub mod snappy;
+#[cfg(test)]
+mod tests;
+mod zstd;
+
+use std::io;
 
 use bytes::{Buf, BufMut};
+pub use decoder::{ConsumedRecord, HeaderBuffer, RecordDecoder, RecordLimits};
 
-use super::Error;
+/// A record's size is the bytes of its key, value and headers, and this much more for each header.
+pub const HEADER_OVERHEAD_BYTES: usize = 8;
+/// A buffer that has held a larger record is freed, to bound memory.
+pub const LARGE_RECORD_BYTES: usize = 2 << 20;
 
 pub const HEADER_BYTES: usize = 61;
 /// The length counts what follows it, and so does the checksum.
 const LENGTH_END: usize = 12;
 const CHECKSUM_END: usize = 21;
-/// Every version has it in the same place.
+/// The magic byte is at the same position in every version.
 const VERSION_AT: usize = 16;
 const VERSION: u8 = 2;
 
 pub const CODEC: i16 = 0b111;
 /// zstd.
 const NEWEST_CODEC: i16 = 4;
-pub const STAMPED_BY_BROKER: i16 = 1 << 3;
+pub const LOG_APPEND_TIME: i16 = 1 << 3;
 pub const TRANSACTIONAL: i16 = 1 << 4;
-pub const MARKER: i16 = 1 << 5;
+pub const CONTROL: i16 = 1 << 5;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Header {
+pub struct BatchHeader {
     pub first_offset: i64,
     pub leader_epoch: i32,
     pub attributes: i16,
-    /// Compaction keeps it, also when it removes that record.
+    /// Compaction keeps this value even when it removes the last record.
     pub last_offset_delta: i32,
     pub first_ms: i64,
     pub latest_ms: i64,
-    pub stamp: Stamp,
+    pub stamp: ProducerStamp,
     pub count: i32,
 }
 
-/// What lets a broker know a batch that it has had before.
+/// A broker detects a duplicate batch by these.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Stamp {
+pub struct ProducerStamp {
     pub producer_id: i64,
     pub epoch: i16,
     pub sequence: i32,
 }
 
-impl Header {
+impl BatchHeader {
     pub fn has(&self, attribute: i16) -> bool {
         self.attributes & attribute != 0
     }
@@ -50,7 +64,7 @@ impl Header {
         self.first_offset + i64::from(self.last_offset_delta) + 1
     }
 
-    /// `batch` has room for it before the records.
+    /// `batch` starts with room for the header, and then holds the records.
     pub fn write(&self, batch: &mut [u8]) {
         let (length, mut out) = ((batch.len() - LENGTH_END) as i32, &mut batch[..HEADER_BYTES]);
         out.put_i64(self.first_offset);
@@ -70,19 +84,21 @@ impl Header {
         batch[CHECKSUM_END - 4..CHECKSUM_END].copy_from_slice(&checksum.to_be_bytes());
     }
 
-    /// The first batch's header and size, unless `bytes` end within that batch, as an answer may.
-    pub fn read(bytes: &[u8]) -> Result<Option<(Self, usize)>, Error> {
+    /// The first batch's header and size, or `None` if that batch is cut off, as at the end of a response.
+    /// A format or codec that is unknown gives [`io::ErrorKind::Unsupported`].
+    pub fn read(bytes: &[u8]) -> io::Result<Option<(Self, usize)>> {
+        let unsupported = |text: String| Err(io::Error::new(io::ErrorKind::Unsupported, text));
         let Some(mut start) = bytes.get(..=VERSION_AT) else { return Ok(None) };
         let (first_offset, size) = (start.get_i64(), LENGTH_END + start.get_u32() as usize);
         let (leader_epoch, version) = (start.get_i32(), start.get_u8());
         let Some(batch) = bytes.get(..size) else { return Ok(None) };
         if version != VERSION {
-            return Err(Error::incurable(format!(
+            return unsupported(format!(
                 "offset {first_offset} has record format {version}, and the gate reads only format 2, \
                  of Kafka 0.11 and later. Copy the records to a new topic, and read that"
-            )));
+            ));
         }
-        let damaged = || Error::local(format!("the broker's copy of offset {first_offset} is damaged"));
+        let damaged = || io::Error::other(format!("the broker's copy of offset {first_offset} is damaged"));
         let mut rest = batch.get(VERSION_AT + 1..HEADER_BYTES).ok_or_else(damaged)?;
         if rest.get_u32() != checksum(batch) {
             return Err(damaged());
@@ -94,14 +110,18 @@ impl Header {
             last_offset_delta: rest.get_i32(),
             first_ms: rest.get_i64(),
             latest_ms: rest.get_i64(),
-            stamp: Stamp { producer_id: rest.get_i64(), epoch: rest.get_i16(), sequence: rest.get_i32() },
+            stamp: ProducerStamp {
+                producer_id: rest.get_i64(),
+                epoch: rest.get_i16(),
+                sequence: rest.get_i32(),
+            },
             count: rest.get_i32(),
         };
         if header.attributes & CODEC > NEWEST_CODEC {
-            return Err(Error::incurable(format!(
+            return unsupported(format!(
                 "offset {first_offset} has compression {}, which this release does not know. Upgrade dedup-gate",
                 header.attributes & CODEC
-            )));
+            ));
         }
         if !(0..i64::MAX / 2).contains(&first_offset) || header.last_offset_delta < 0 {
             return Err(damaged());
@@ -112,35 +132,4 @@ impl Header {
 
 fn checksum(batch: &[u8]) -> u32 {
     crc_fast::crc32_iscsi(&batch[CHECKSUM_END..])
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_batch_is_read_only_whole_and_undamaged() {
-        let stamp = Stamp { producer_id: 7, epoch: 8, sequence: 9 };
-        let (first_ms, latest_ms, attributes, last_offset_delta) = (5, 6, MARKER, 3);
-        let header = Header {
-            first_offset: 1,
-            leader_epoch: 2,
-            attributes,
-            last_offset_delta,
-            first_ms,
-            latest_ms,
-            stamp,
-            count: 4,
-        };
-        let mut batch = [1; 100];
-        header.write(&mut batch);
-        assert_eq!(Header::read(&[batch, batch].concat()).unwrap(), Some((header, 100)));
-        assert!((0..100).all(|end| Header::read(&batch[..end]).unwrap().is_none()));
-        for at in VERSION_AT..100 {
-            let mut changed = batch;
-            changed[at] ^= 3;
-            let cause = if at == VERSION_AT { "record format 1" } else { "damaged" };
-            assert!(Header::read(&changed).unwrap_err().to_string().contains(cause));
-        }
-    }
 }

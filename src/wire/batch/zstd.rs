@@ -1,4 +1,4 @@
-//! zstd within a narrow window. Its highest levels ask for up to 128 MiB, and hardly ever use it.
+//! Decodes zstd with a small window. Its highest levels declare up to 128 MiB, and hardly ever use that much.
 
 use std::io::{self, Cursor, Read};
 
@@ -22,7 +22,7 @@ struct Narrowed {
 pub fn decoder(frames: Bytes) -> io::Result<Box<dyn Read + Send>> {
     let narrowed = narrow_header(&frames).and_then(|(header, blocks)| {
         let blocks = frames.slice_ref(blocks).reader();
-        // One that has been used takes its window at once. A new one grows it, at twice the memory.
+        // A used decoder allocates its window at once. A new one grows it, which takes twice the memory.
         let mut used = FrameDecoder::new();
         used.init(&header[..]).ok()?;
         StreamingDecoder::new_with_decoder(Read::chain(Cursor::new(header), blocks), used).ok()
@@ -39,7 +39,7 @@ fn with_full_window(frames: Bytes) -> io::Result<Box<dyn Read + Send>> {
     Ok(Box::new(zstd::Decoder::with_buffer(frames.reader())?))
 }
 
-/// A header to take the place of one that asks for a wider window, and what follows that.
+/// If the frame declares a wider window: a header with the narrow one, and the frame's blocks.
 fn narrow_header(frame: &[u8]) -> Option<(Vec<u8>, &[u8])> {
     let mut rest = frame.strip_prefix(&MAGIC)?;
     let flags = rest.try_get_u8().ok()?;
@@ -60,7 +60,7 @@ impl Read for Narrowed {
     fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
         let outcome = self.stream.read(out);
         self.position += *outcome.as_ref().unwrap_or(&0) as u64;
-        // It also stops at the end of the first frame.
+        // `ruzstd` also stops at the end of the first frame.
         let Some(frames) = self.frames.take_if(|_| !matches!(outcome, Ok(1..))) else { return outcome };
         self.stream = with_full_window(frames)?;
         io::copy(&mut self.stream.by_ref().take(self.position), &mut io::sink())?;
