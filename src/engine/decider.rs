@@ -22,13 +22,22 @@ pub trait Decider {
         transaction: &mut Transaction<Self::Effects>,
     ) -> Result<Progress, Fault>;
 
-    fn committed(&mut self, effects: Self::Effects, took: Duration, now_ms: i64);
+    fn committed(&mut self, effects: Self::Effects, times: CommitTimes);
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct CommitTimes {
+    pub took: Duration,
+    /// The brokers' time.
+    pub now_ms: i64,
+    /// The monotonic time that the engine was given.
+    pub monotonic: Duration,
 }
 
 /// How far [`Decider::decide`] came in its chunk.
 #[derive(Debug)]
 pub struct Progress {
-    /// The number of records that it decided.
+    /// The number of records that it decided. It must have written and changed nothing for the others.
     pub decided: usize,
     /// Why it left the rest.
     pub halt: Option<Halt>,
@@ -36,7 +45,8 @@ pub struct Progress {
 
 #[derive(Debug)]
 pub enum Halt {
-    /// Offer the rest again at the next step. The text is shown as the reason for not being ready.
+    /// Offer the rest again at the next step. Nothing more is read meanwhile, so the wait must not depend
+    /// on the log. The text is shown as the reason for not being ready.
     Wait(String),
     /// Commit what is decided, and end with this fault.
     Stop(Fault),

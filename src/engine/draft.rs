@@ -20,6 +20,7 @@ pub struct Shards<'a, S> {
 pub struct Draft<E> {
     pub(super) batch: Batch,
     pub(super) effects: E,
+    pub(super) has_effects: bool,
     changes: HashTable<(Key, Stored)>,
     effects_bytes: usize,
     buffer: Vec<u8>,
@@ -62,6 +63,7 @@ impl<E: Default> Draft<E> {
         self.batch.clear();
         self.changes.clear();
         self.effects = E::default();
+        self.has_effects = false;
         self.effects_bytes = 0;
     }
 }
@@ -125,6 +127,7 @@ impl<'a, E> Transaction<'a, E> {
 
     #[inline]
     pub fn effects(&mut self) -> &mut E {
+        self.draft.has_effects = true;
         &mut self.draft.effects
     }
 

@@ -12,7 +12,8 @@ use super::pipeline::{Ended, Pipeline};
 use super::recovery::{Phase, Recovery, Resources};
 use super::reporter::{Activity, RateLimit, Reporter};
 use super::{
-    Decider, Fault, Halt, Listener, Log, Offsets, Ownership, Progress, Rebalance, Shards, Throttled,
+    CommitTimes, Decider, Fault, Halt, Listener, Log, Offsets, Ownership, Progress, Rebalance, Shards,
+    Throttled,
 };
 use crate::store::State;
 
@@ -163,6 +164,7 @@ impl<D: Decider, L: Log, S: State> Engine<D, L, S> {
                 return Ok(Pace::IDLE);
             }
             self.ownership.apply(rebalance);
+            self.pacing.start_small();
             self.recover(Course::Working);
         }
         self.log.accept_rebalance()?;
@@ -178,6 +180,7 @@ impl<D: Decider, L: Log, S: State> Engine<D, L, S> {
     fn fail(&mut self, what: &str, fault: Fault, now: Duration) {
         let pause = FIRST_PAUSE * (1 << self.recovery.count_failure().min(8));
         self.recover(Course::PausedUntil(now + pause.min(LONGEST_PAUSE)));
+        self.pacing.start_small();
         match &fault {
             Fault::Fatal(_) | Fault::Misconfigured(_) => return self.course = Course::Stopping(Err(fault)),
             Fault::Rebalanced => return debug!("{what}: {fault}"),
@@ -191,7 +194,7 @@ impl<D: Decider, L: Log, S: State> Engine<D, L, S> {
     /// repeats, and would be lost.
     fn start_recovery(&mut self) -> Pace {
         self.pipeline.start_over(&self.ownership);
-        self.pacing.start_over();
+        self.pacing.discard_batch();
         self.intake.seek(Offsets::new());
         self.recovery.begin(&mut self.log, self.decider.inputs(self.ownership.assigned()));
         Pace::Now
@@ -263,8 +266,12 @@ impl<D: Decider, L: Log, S: State> Engine<D, L, S> {
         let shards = Shards { ownership: &self.ownership, state: &self.state };
         let transaction = &mut self.pipeline.transaction(&self.ownership, now_ms);
         let Progress { decided, halt } = self.decider.decide(self.intake.chunk(), shards, transaction)?;
+        assert!(
+            halt.is_some() || decided == self.intake.chunk().fetched.len(),
+            "a decider must say why it halts"
+        );
         self.intake.consume(decided);
-        if decided > 0 || self.pipeline.weight() > 0 {
+        if decided > 0 || self.pipeline.has_work() {
             self.pacing.open(now);
         }
         self.course = match halt {
@@ -306,14 +313,16 @@ impl<D: Decider, L: Log, S: State> Engine<D, L, S> {
     fn collect_outcome(&mut self, now: Duration) -> Result<(), Fault> {
         match self.pipeline.collect(&mut self.log, &mut self.state, now)? {
             None => {}
-            Some(Ended::Committed { effects, weight, took, throttle }) => {
-                self.decider.committed(effects, took, self.log.broker_time_ms().unwrap_or_default());
+            Some(Ended::Committed { effects, weight, took, throttle, applied }) => {
+                let now_ms = self.log.broker_time_ms().unwrap_or_default();
+                self.decider.committed(effects, CommitTimes { took, now_ms, monotonic: now });
                 self.reporter.listener.throttled(Throttled::Writing, throttle);
                 self.pacing.committed(weight, took, throttle, now);
                 if self.recovery.phase().decides() {
                     self.recovery.reset_failures();
                     self.reporter.recovered();
                 }
+                applied?;
             }
             Some(Ended::Refused) => {
                 self.reporter.listener.not_committed(false);

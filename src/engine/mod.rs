@@ -33,7 +33,7 @@ mod status;
 
 pub use batch::{Batch, Step};
 pub use chunk::{Chunk, Fetched};
-pub use decider::{Decider, Halt, Progress};
+pub use decider::{CommitTimes, Decider, Halt, Progress};
 pub use draft::{Draft, Shards, Transaction};
 pub use fault::Fault;
 pub use layout::{Layout, TopicLimits};

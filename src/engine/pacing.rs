@@ -115,8 +115,11 @@ impl Pacing {
         }
     }
 
-    pub fn start_over(&mut self) {
+    pub fn discard_batch(&mut self) {
         self.opened_at = None;
+    }
+
+    pub fn start_small(&mut self) {
         self.max_weight = self.max_weight.min(FIRST_WEIGHT);
     }
 }

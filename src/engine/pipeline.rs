@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::flaw::Flaw;
 use super::refusals::Refusals;
 use super::{Batch, Committed, Draft, Fault, Log, Offsets, Ownership, Topic, Transaction};
-use crate::store::State;
+use crate::store::{State, StoreError};
 
 /// After a recovery, this many batches write the output last. See [`Batch::steps`].
 const CAREFUL_COMMITS: u32 = 7;
@@ -27,11 +27,13 @@ pub struct Pipeline<E> {
 
 /// How a batch's transaction ended.
 pub enum Ended<E> {
+    /// `applied` is an error if the store has failed. The batch has committed all the same.
     Committed {
         effects: E,
         weight: usize,
         took: Duration,
         throttle: Duration,
+        applied: Result<(), StoreError>,
     },
     /// A broker refused some records. The next try leaves them out.
     Refused,
@@ -57,6 +59,10 @@ impl<E: Default> Pipeline<E> {
 
     pub fn weight(&self) -> usize {
         self.open.weight()
+    }
+
+    pub fn has_work(&self) -> bool {
+        self.open.has_effects || self.weight() > 0
     }
 
     pub fn committing_since(&self) -> Option<Duration> {
@@ -112,7 +118,7 @@ impl<E: Default> Pipeline<E> {
         let Some((batch, outcome)) = log.outcome() else { return Ok(None) };
         self.committing_since = None;
         let ended = match outcome {
-            Ok(committed) => self.committed(&batch, committed, state, now - since),
+            Ok(committed) => Ok(self.committed(&batch, committed, state, now - since)),
             Err(fault) => self.failed(&batch, fault, state),
         };
         self.committing.batch = batch;
@@ -126,17 +132,14 @@ impl<E: Default> Pipeline<E> {
         Committed { changelog_ends, throttle }: Committed,
         state: &mut impl State,
         took: Duration,
-    ) -> Result<Ended<E>, Fault> {
+    ) -> Ended<E> {
         self.careful_commits = self.careful_commits.saturating_sub(1);
         self.refusals.keep_uncommitted(&batch.offsets);
-        self.committing.apply_to(state)?;
-        changelog_ends.iter().for_each(|(changelog, &end)| state.advance(changelog.number, end));
-        Ok(Ended::Committed {
-            effects: mem::take(&mut self.committing.effects),
-            weight: batch.weight(),
-            took,
-            throttle,
-        })
+        let applied = self.committing.apply_to(state).map(|()| {
+            changelog_ends.iter().for_each(|(changelog, &end)| state.advance(changelog.number, end));
+        });
+        let effects = mem::take(&mut self.committing.effects);
+        Ended::Committed { effects, weight: batch.weight(), took, throttle, applied }
     }
 
     fn failed(&mut self, batch: &Batch, fault: Fault, state: &mut impl State) -> Result<Ended<E>, Fault> {

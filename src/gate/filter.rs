@@ -10,7 +10,7 @@ use super::prepare::{Part, Preparer};
 use super::reroute::{self, Request};
 use super::{GateSettings, Span, Tally, Watcher};
 use crate::engine::{
-    Chunk, Decider, Fault, Halt, Partition, Progress, RateLimit, Shards, Topic, Transaction,
+    Chunk, CommitTimes, Decider, Fault, Halt, Partition, Progress, RateLimit, Shards, Topic, Transaction,
 };
 use crate::rule::{Invalid, OnInvalid, Reason};
 use crate::store::State;
@@ -85,12 +85,10 @@ impl Gate {
         Ok(progress)
     }
 
-    fn log_dead_letters(&mut self, tally: &Tally, now_ms: i64) {
+    fn log_dead_letters(&mut self, tally: &Tally, now: Duration) {
         self.unlogged_dead_letters += tally.events[Reason::Invalid as usize];
         if let Some((origin, invalid)) = tally.dead_letters.first()
-            && self
-                .dead_letter_log
-                .allows(LOG_DEAD_LETTERS_EVERY, Duration::from_millis(now_ms.unsigned_abs()))
+            && self.dead_letter_log.allows(LOG_DEAD_LETTERS_EVERY, now)
         {
             let others = std::mem::take(&mut self.unlogged_dead_letters) - 1;
             warn!(code = invalid.code, others, "Record {origin} is a dead letter: {}", invalid.message);
@@ -123,10 +121,10 @@ impl Decider for Gate {
         })
     }
 
-    fn committed(&mut self, Effects { tally, spans }: Effects, took: Duration, now_ms: i64) {
-        self.watcher.committed(&tally, took, now_ms);
+    fn committed(&mut self, Effects { tally, spans }: Effects, times: CommitTimes) {
+        self.watcher.committed(&tally, times.took, times.now_ms);
         spans.into_iter().for_each(Span::committed);
-        self.log_dead_letters(&tally, now_ms);
+        self.log_dead_letters(&tally, times.monotonic);
     }
 }
 

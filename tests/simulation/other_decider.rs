@@ -7,7 +7,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use dedup_gate::engine::{
-    Chunk, Decider, Engine, EngineSettings, Fault, Layout, Partition, Progress, Shards, Topic, Transaction,
+    Chunk, CommitTimes, Decider, Engine, EngineSettings, Fault, Layout, Partition, Progress, Shards, Topic,
+    Transaction,
 };
 use dedup_gate::event::Record;
 use dedup_gate::rule::{IdHash, Reason};
@@ -70,7 +71,7 @@ impl Decider for Grants {
         Ok(Progress { decided: chunk.fetched.len(), halt: None })
     }
 
-    fn committed(&mut self, granted: Vec<u32>, _: Duration, _: i64) {
+    fn committed(&mut self, granted: Vec<u32>, _: CommitTimes) {
         self.granted.borrow_mut().extend(granted);
     }
 }

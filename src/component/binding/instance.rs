@@ -45,7 +45,8 @@ impl Binding for InstanceBinding<Cluster> {
     }
 
     fn verify(&self) -> Result<(), Fault> {
-        let Some(last @ (meta, layout)) = &self.last.lock().clone() else { return Ok(()) };
+        let recovering = || Fault::Kafka("a recovery is checking them".into());
+        let Some(last @ (meta, layout)) = &self.last.lock().clone() else { return Err(recovering()) };
         let fault = match super::verified_layout(&self.cluster, meta) {
             Ok(current) if current == *layout => return Ok(()),
             // A topic whose partitions or limits have changed needs a new producer.
@@ -54,7 +55,7 @@ impl Binding for InstanceBinding<Cluster> {
             Err(fault) => fault,
         };
         // There is nothing to report if a recovery has checked again in the meantime.
-        self.last.lock().take_if(|current| current == last).map_or(Ok(()), |_| Err(fault))
+        Err(self.last.lock().take_if(|current| current == last).map_or_else(recovering, |_| fault))
     }
 
     fn group_of_command(&self, name: &str) -> Result<Option<String>, Fault> {

@@ -41,8 +41,8 @@ pub trait Binding: Send + Sync {
     /// Checks the component's topics, creates those that may be created, and describes them.
     fn check(&self) -> Result<Layout, Fault>;
 
-    /// Reports a change to the topics since [`Binding::check`], once. [`Fault::Kafka`] only means that the
-    /// brokers did not answer.
+    /// Reports a change to the topics since [`Binding::check`], once. [`Fault::Kafka`] only means that it
+    /// cannot tell now.
     fn verify(&self) -> Result<(), Fault>;
 
     /// The group whose offsets a command's transactions hold. `name` ends its transactional id.

@@ -49,10 +49,7 @@ pub fn start(
             match binding.verify() {
                 Ok(()) => purger.purge(&cluster, committed),
                 // Records may be flowing all the same, and the next check asks again.
-                Err(Fault::Kafka(cause)) => {
-                    debug!("Failed to check the topics: {cause}");
-                    purger.purge(&cluster, committed);
-                }
+                Err(Fault::Kafka(cause)) => debug!("Failed to check the topics: {cause}"),
                 Err(fault) => {
                     monitored.lock().fault = Some(fault);
                     engine.unpark();
