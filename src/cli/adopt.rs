@@ -7,7 +7,7 @@ use indicatif::ProgressBar;
 use serde_json::json;
 
 use super::output::printable;
-use super::{Outcome, Output, Settings, component, progress};
+use super::{CliResult, Output, Settings, component, progress};
 use crate::component::commands::adopt::{self, LearningRun};
 use crate::gate::{Tally, Watcher};
 
@@ -31,10 +31,10 @@ pub struct Args {
     pub finish: bool,
 }
 
-pub fn run(Args { group, finish }: Args, settings: &Settings, output: &mut Output) -> Outcome {
+pub fn run(Args { group, finish }: Args, settings: &Settings, output: &mut Output) -> CliResult {
     let cluster = component::connect(settings)?;
     let dir = component::lock_state_dir(settings)?;
-    let learn = |LearningRun { spec, until, record_count }| -> Outcome {
+    let learn = |LearningRun { spec, until, record_count }| -> CliResult {
         let bar = Arc::new(LearningBar(progress::records("Learning", Some(record_count))));
         let mut gate =
             component::new_gate(settings, (cluster.clone(), spec), &dir, (bar, Arc::new(())), |_| {})?;

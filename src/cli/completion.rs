@@ -1,6 +1,6 @@
 //! `completion`: a completion script for a shell.
 
-use super::{Outcome, Output};
+use super::{CliResult, Output};
 
 const EXAMPLE: &str = "\
 Examples:
@@ -13,7 +13,7 @@ pub struct Args {
     shell: clap_complete::Shell,
 }
 
-pub fn run(args: &Args) -> Outcome {
+pub fn run(args: &Args) -> CliResult {
     // The generator panics when a write fails, so it does not get standard output itself.
     let mut script = Vec::new();
     clap_complete::generate(args.shell, &mut super::definition(), "dedup-gate", &mut script);

@@ -7,7 +7,7 @@ use std::time::Instant;
 use anyhow::anyhow;
 use tracing::warn;
 
-use super::{Failure, Outcome, Settings};
+use super::{CliError, CliResult, Settings};
 use crate::component::binding::{BindingSpec, InstanceBinding, Meta};
 use crate::engine::{Engine, Fault, Listener, Pace, Topic};
 use crate::gate::{Gate, GateSettings, Watcher};
@@ -18,7 +18,7 @@ use crate::store::{StateDir, Store};
 pub type KafkaGate = Engine<Gate, KafkaLog, Store>;
 
 /// For commands that need complete settings.
-pub fn connect(settings: &Settings) -> Outcome<Cluster> {
+pub fn connect(settings: &Settings) -> CliResult<Cluster> {
     settings.require_complete()?;
     let names = Names::new(settings.component()?)
         .with(Topic::Input, settings.input.topic.as_deref())
@@ -28,7 +28,7 @@ pub fn connect(settings: &Settings) -> Outcome<Cluster> {
 }
 
 /// Connects by the component's name alone, and reads its binding if it has one.
-pub fn read_binding(settings: &Settings) -> Outcome<(Cluster, Option<Meta>)> {
+pub fn read_binding(settings: &Settings) -> CliResult<(Cluster, Option<Meta>)> {
     let names = Names::new(settings.component()?);
     let cluster = Cluster::connect(settings.connection()?, names)?;
     let meta = Meta::read(&cluster)?;
@@ -36,7 +36,7 @@ pub fn read_binding(settings: &Settings) -> Outcome<(Cluster, Option<Meta>)> {
 }
 
 /// Connects to a component that has started. Its binding supplies the topics and the rule.
-pub fn find(settings: &Settings) -> Outcome<(Cluster, Meta)> {
+pub fn find(settings: &Settings) -> CliResult<(Cluster, Meta)> {
     let name = settings.component()?;
     let (mut cluster, meta) = read_binding(settings)?;
     let meta = meta.ok_or_else(|| {
@@ -44,7 +44,7 @@ pub fn find(settings: &Settings) -> Outcome<(Cluster, Meta)> {
     })?;
     for (given, bound) in [(&settings.input.topic, &meta.input), (&settings.output.topic, &meta.output)] {
         if let Some(given) = given.as_ref().filter(|given| *given != bound) {
-            return Err(Failure::usage(format!(
+            return Err(CliError::usage(format!(
                 "the component {name} uses the topic {bound}, not {given}. Check --component"
             )));
         }
@@ -69,7 +69,7 @@ pub fn now_ms() -> i64 {
     chrono::Utc::now().timestamp_millis()
 }
 
-pub fn lock_state_dir(settings: &Settings) -> Outcome<StateDir> {
+pub fn lock_state_dir(settings: &Settings) -> CliResult<StateDir> {
     StateDir::lock(&settings.state.dir).map_err(|message| anyhow::Error::msg(message).into())
 }
 
@@ -79,7 +79,7 @@ pub fn new_gate(
     dir: &StateDir,
     (watcher, listener): (Arc<dyn Watcher>, Arc<dyn Listener>),
     on_lag: impl Fn(&[Lag]) + Send + 'static,
-) -> Outcome<KafkaGate> {
+) -> CliResult<KafkaGate> {
     let learning = spec.adopting.is_some();
     let name = if learning { Instance::ADOPTER.into() } else { dir.instance().to_string() };
     let log = KafkaLog::new(

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::output::{printable, steers_terminal};
-use super::{Outcome, Output, Settings};
+use super::{CliResult, Output, Settings};
 use crate::settings::ListedSetting;
 
 const EXAMPLE: &str = "\
@@ -24,7 +24,7 @@ enum ConfigCommand {
     Show,
 }
 
-pub fn run(args: Args, settings: &Settings, output: &mut Output) -> Outcome {
+pub fn run(args: Args, settings: &Settings, output: &mut Output) -> CliResult {
     let ConfigCommand::Show = args.action;
     let shown = settings.list();
     if output.is_json() {

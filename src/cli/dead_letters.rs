@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::json;
 
 use super::output::{counted, printable, request_report};
-use super::{Outcome, Output, Settings, component, progress};
+use super::{CliResult, Output, Settings, component, progress};
 use crate::component::binding::Meta;
 use crate::component::commands::dead_letters::{self, ReplayResult};
 use crate::component::commands::requests::RequestStatus;
@@ -38,7 +38,7 @@ enum DeadLettersCommand {
     Replay,
 }
 
-pub fn run(args: Args, settings: &Settings, output: &mut Output) -> Outcome {
+pub fn run(args: Args, settings: &Settings, output: &mut Output) -> CliResult {
     let (cluster, meta) = component::find(settings)?;
     match args.command {
         DeadLettersCommand::List if output.is_json() => list_each(&cluster, &meta, output),
@@ -47,7 +47,7 @@ pub fn run(args: Args, settings: &Settings, output: &mut Output) -> Outcome {
     }
 }
 
-fn list_each(cluster: &Cluster, meta: &Meta, output: &mut Output) -> Outcome {
+fn list_each(cluster: &Cluster, meta: &Meta, output: &mut Output) -> CliResult {
     dead_letters::list(cluster, meta, &progress::steps(), |letter, record| {
         output.object(&json!({
             "code": letter.text(kept::CODE),
@@ -67,9 +67,9 @@ struct CodeSummary {
     examples: Vec<String>,
 }
 
-fn list_by_code(cluster: &Cluster, meta: &Meta, output: &mut Output) -> Outcome {
+fn list_by_code(cluster: &Cluster, meta: &Meta, output: &mut Output) -> CliResult {
     let mut summaries = BTreeMap::new();
-    dead_letters::list(cluster, meta, &progress::steps(), |letter, record| -> Outcome {
+    dead_letters::list(cluster, meta, &progress::steps(), |letter, record| -> CliResult {
         let empty = CodeSummary { count: 0, first_ms: i64::MAX, last_ms: i64::MIN, examples: Vec::new() };
         let summary = summaries.entry(letter.text(kept::CODE)).or_insert(empty);
         summary.count += 1;
@@ -91,7 +91,7 @@ fn list_by_code(cluster: &Cluster, meta: &Meta, output: &mut Output) -> Outcome 
     }
 }
 
-fn replay(cluster: &Cluster, meta: Meta, output: &mut Output) -> Outcome {
+fn replay(cluster: &Cluster, meta: Meta, output: &mut Output) -> CliResult {
     let ReplayResult { replayed, remaining, status } =
         dead_letters::replay(cluster, meta, &progress::steps())?;
     let (mut object, mut text) = request_report(status, replayed, "dead letter", "replayed");

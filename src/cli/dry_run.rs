@@ -10,7 +10,7 @@ use anyhow::Context;
 use indicatif::ProgressBar;
 use serde::Serialize;
 
-use super::{Failure, Outcome, Output, Settings, progress};
+use super::{CliError, CliResult, Output, Settings, progress};
 use crate::component::ClusterApi;
 use crate::engine::Topic;
 use crate::kafka::{Cluster, Names};
@@ -32,7 +32,7 @@ pub struct Args {
     pub file: Option<PathBuf>,
 }
 
-pub fn run(args: Args, settings: &Settings, output: &mut Output) -> Outcome {
+pub fn run(args: Args, settings: &Settings, output: &mut Output) -> CliResult {
     let trial = Trial::new(settings.compiled_rule()?, &settings.state)?;
     let mut table = Table { output, has_heading: false, source: String::new() };
     let summary = match &args.file {
@@ -49,7 +49,7 @@ pub fn run(args: Args, settings: &Settings, output: &mut Output) -> Outcome {
     output.bytes(format!("{gap}{summary}").as_bytes())
 }
 
-fn on_file(trial: Trial, path: &Path, table: &mut Table) -> Outcome<Summary> {
+fn on_file(trial: Trial, path: &Path, table: &mut Table) -> CliResult<Summary> {
     let name = path.display().to_string();
     let (source, length): (Box<dyn Read>, _) = if name == "-" {
         (Box::new(io::stdin().lock()), None)
@@ -63,9 +63,9 @@ fn on_file(trial: Trial, path: &Path, table: &mut Table) -> Outcome<Summary> {
 }
 
 /// Reads up to where the topic ends now.
-fn on_topic(trial: Trial, settings: &Settings, table: &mut Table) -> Outcome<Summary> {
+fn on_topic(trial: Trial, settings: &Settings, table: &mut Table) -> CliResult<Summary> {
     if settings.input.topic.is_none() {
-        return Err(Failure::usage(
+        return Err(CliError::usage(
             "give a FILE (- for standard input), or a topic with --brokers and --input",
         ));
     }
@@ -125,14 +125,14 @@ struct Table<'a> {
 }
 
 impl Table<'_> {
-    fn print(&mut self, rows: &[Row], bar: &ProgressBar) -> Outcome {
+    fn print(&mut self, rows: &[Row], bar: &ProgressBar) -> CliResult {
         bar.suspend(|| {
             rows.iter().try_for_each(|row| self.row(row))?;
             self.output.flush()
         })
     }
 
-    fn row(&mut self, row: &Row) -> Outcome {
+    fn row(&mut self, row: &Row) -> CliResult {
         if self.output.is_json() {
             return self.output.object(&JsonRow::from(row));
         }
@@ -150,7 +150,7 @@ impl Table<'_> {
 }
 
 /// Pads by hand, since formatting would cost a good part of what deciding does.
-fn cells(output: &mut Output, padded: [&str; 3], last: &str) -> Outcome {
+fn cells(output: &mut Output, padded: [&str; 3], last: &str) -> CliResult {
     const SPACES: &[u8] = &[b' '; 16];
     for (cell, width) in padded.into_iter().zip(WIDTHS) {
         output.bytes(cell.as_bytes())?;

@@ -6,7 +6,7 @@ use std::ffi::OsString;
 use serde_json::json;
 
 use super::output::request_report;
-use super::{Failure, Outcome, Output, Settings, component, progress};
+use super::{CliError, CliResult, Output, Settings, component, progress};
 use crate::component::commands::requests::{self, ForgetResult};
 use crate::rule::id_text;
 
@@ -22,12 +22,12 @@ pub struct Args {
     pub ids: Vec<OsString>,
 }
 
-pub fn run(args: Args, settings: &Settings, output: &mut Output) -> Outcome {
+pub fn run(args: Args, settings: &Settings, output: &mut Output) -> CliResult {
     let given = Vec::from_iter(args.ids.iter().map(|id| id_text::parse(id.as_encoded_bytes())));
     let mut seen = HashSet::new();
     let ids = Vec::from_iter(given.iter().map(Vec::as_slice).filter(|id| seen.insert(*id)));
     if ids.iter().any(|id| id.is_empty()) {
-        return Err(Failure::usage("an id cannot be empty"));
+        return Err(CliError::usage("an id cannot be empty"));
     }
     let (cluster, meta) = component::find(settings)?;
     let ForgetResult { had_record, status } = requests::forget(&cluster, meta, &ids, &progress::steps())?;

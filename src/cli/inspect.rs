@@ -7,7 +7,7 @@ use std::fmt;
 use serde::Serialize;
 
 use super::output::printable;
-use super::{Failure, Outcome, Output, Settings, component, progress};
+use super::{CliError, CliResult, Output, Settings, component, progress};
 use crate::component::commands::inspect::{self, IdHistory, IgnoredEvent};
 use crate::event::{millis_text, time_text};
 use crate::gate::Origin;
@@ -68,7 +68,7 @@ struct IgnoreRow {
     offset: i64,
 }
 
-pub fn run(args: Args, settings: &Settings, output: &mut Output) -> Outcome {
+pub fn run(args: Args, settings: &Settings, output: &mut Output) -> CliResult {
     let (cluster, meta) = component::find(settings)?;
     let id = &*id_text::parse(args.id.as_encoded_bytes());
     let IdHistory { last, ignores, ignore_count } = inspect::run(&cluster, &meta, id, &progress::steps())?;
@@ -83,7 +83,7 @@ pub fn run(args: Args, settings: &Settings, output: &mut Output) -> Outcome {
     let ignores = ignores.into_iter().map(row).collect();
     let report = IdReport { bytes: id, id: id_text::for_json(id), found, last, ignores, ignore_count };
     output.report(&report, &report)?;
-    if found { Ok(()) } else { Err(Failure::NoRecord) }
+    if found { Ok(()) } else { Err(CliError::NoRecord) }
 }
 
 impl LastEntry {

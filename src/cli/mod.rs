@@ -6,7 +6,7 @@ mod component;
 mod config;
 mod dead_letters;
 mod dry_run;
-mod failure;
+mod error;
 mod flags;
 mod forget;
 mod inspect;
@@ -21,7 +21,7 @@ mod validate;
 use clap::{Args, CommandFactory, Parser, Subcommand};
 
 pub use crate::settings::Settings;
-pub use failure::{Failure, Outcome};
+pub use error::{CliError, CliResult};
 use flags::Flags;
 pub use output::Output;
 
@@ -74,7 +74,7 @@ struct WithFlags<A: Args> {
 }
 
 impl<A: Args> WithFlags<A> {
-    fn call(self, command: fn(A, &Settings, &mut Output) -> Outcome) -> Outcome {
+    fn call(self, command: fn(A, &Settings, &mut Output) -> CliResult) -> CliResult {
         let settings = self.flags.load_settings()?;
         logging::start(&settings.log);
         let mut output = Output::new(self.flags.json);
@@ -107,5 +107,5 @@ pub fn main() -> u8 {
         Command::Config(command) => command.call(config::run),
         Command::Completion(args) => completion::run(&args),
     };
-    result.map_or_else(Failure::report, |()| 0)
+    result.map_or_else(CliError::report, |()| 0)
 }

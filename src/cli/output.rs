@@ -6,7 +6,7 @@ use std::io::{self, BufWriter, ErrorKind, Stdout, Write};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::{Failure, Outcome};
+use super::{CliError, CliResult};
 use crate::component::commands::requests::RequestStatus;
 pub use crate::rule::id_text::{printable, steers_terminal};
 
@@ -27,32 +27,32 @@ impl Output {
     }
 
     /// Prints `object` under `--json`, and otherwise `text`.
-    pub fn report(&mut self, object: &impl Serialize, text: impl Display) -> Outcome {
+    pub fn report(&mut self, object: &impl Serialize, text: impl Display) -> CliResult {
         if self.json { self.object(object) } else { self.line(text) }
     }
 
-    pub fn object(&mut self, object: &impl Serialize) -> Outcome {
-        serde_json::to_writer(&mut self.writer, object).map_err(|error| write_failure(error.into()))?;
+    pub fn object(&mut self, object: &impl Serialize) -> CliResult {
+        serde_json::to_writer(&mut self.writer, object).map_err(|error| write_error(error.into()))?;
         self.bytes(b"\n")
     }
 
     /// Users' text in `text` must have been through [`printable`].
-    pub fn line(&mut self, text: impl Display) -> Outcome {
-        writeln!(self.writer, "{text}").map_err(write_failure)
+    pub fn line(&mut self, text: impl Display) -> CliResult {
+        writeln!(self.writer, "{text}").map_err(write_error)
     }
 
-    pub fn bytes(&mut self, bytes: &[u8]) -> Outcome {
-        self.writer.write_all(bytes).map_err(write_failure)
+    pub fn bytes(&mut self, bytes: &[u8]) -> CliResult {
+        self.writer.write_all(bytes).map_err(write_error)
     }
 
-    pub fn flush(&mut self) -> Outcome {
-        self.writer.flush().map_err(write_failure)
+    pub fn flush(&mut self) -> CliResult {
+        self.writer.flush().map_err(write_error)
     }
 }
 
-fn write_failure(error: io::Error) -> Failure {
+fn write_error(error: io::Error) -> CliError {
     match error.kind() {
-        ErrorKind::BrokenPipe => Failure::ClosedPipe,
+        ErrorKind::BrokenPipe => CliError::ClosedPipe,
         _ => anyhow::Error::new(error).context("Cannot write to standard output").into(),
     }
 }

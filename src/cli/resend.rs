@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::output::request_report;
-use super::{Outcome, Output, Settings, component, progress};
+use super::{CliResult, Output, Settings, component, progress};
 use crate::component::commands::requests;
 use crate::gate::Origin;
 
@@ -19,7 +19,7 @@ pub struct Args {
     pub records: Vec<Origin>,
 }
 
-pub fn run(args: Args, settings: &Settings, output: &mut Output) -> Outcome {
+pub fn run(args: Args, settings: &Settings, output: &mut Output) -> CliResult {
     let (cluster, meta) = component::find(settings)?;
     let origins = BTreeSet::from_iter(args.records);
     let status = requests::resend(&cluster, meta, &origins, &progress::steps())?;

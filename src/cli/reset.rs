@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{Failure, Outcome, Output, Settings, component, progress};
+use super::{CliError, CliResult, Output, Settings, component, progress};
 use crate::component::commands::reset::{self, ResetOptions, ResetTo};
 use crate::engine::Topic;
 
@@ -25,7 +25,7 @@ pub struct Args {
     pub yes: bool,
 }
 
-pub fn run(args: Args, settings: &Settings, output: &mut Output) -> Outcome {
+pub fn run(args: Args, settings: &Settings, output: &mut Output) -> CliResult {
     let name = settings.component()?;
     if !args.yes {
         let state = if args.keep_state {
@@ -33,7 +33,7 @@ pub fn run(args: Args, settings: &Settings, output: &mut Output) -> Outcome {
         } else {
             "clear its state, so that events it has forwarded can proceed again"
         };
-        return Err(Failure::usage(format!(
+        return Err(CliError::usage(format!(
             "this would move the input offsets of the component {name} and {state}. Add --yes to do it"
         )));
     }

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use signal_hook::consts::{SIGINT, SIGTERM};
 use tracing::info;
 
-use super::{Outcome, Output, Settings, component};
+use super::{CliResult, Output, Settings, component};
 
 const EXAMPLE: &str = "\
 Example:
@@ -16,7 +16,7 @@ Example:
 #[command(after_help = EXAMPLE)]
 pub struct Args {}
 
-pub fn run(_args: Args, settings: &Settings, _output: &mut Output) -> Outcome {
+pub fn run(_args: Args, settings: &Settings, _output: &mut Output) -> CliResult {
     let stop = Arc::new(AtomicBool::new(false));
     for signal in [SIGTERM, SIGINT] {
         signal_hook::flag::register(signal, stop.clone())?;

@@ -6,7 +6,7 @@ use anyhow::anyhow;
 use serde_json::json;
 
 use super::output::{counted, printable};
-use super::{Failure, Outcome, Output, Settings, component};
+use super::{CliError, CliResult, Output, Settings, component};
 use crate::component::commands::validate::{self, Findings};
 
 const EXAMPLE: &str = "\
@@ -24,7 +24,7 @@ pub struct Args {
     pub offline: bool,
 }
 
-pub fn run(args: Args, settings: &Settings, output: &mut Output) -> Outcome {
+pub fn run(args: Args, settings: &Settings, output: &mut Output) -> CliResult {
     settings.require_complete()?;
     settings.gate()?;
     // The checks go on if standard output fails, so that the exit code still tells the result.
@@ -50,7 +50,7 @@ pub fn run(args: Args, settings: &Settings, output: &mut Output) -> Outcome {
     let summary = format!("validate found {}", counted(findings.errors, "error"));
     match findings.errors {
         0 => printed,
-        _ if findings.misconfigured => Err(Failure::Usage(summary)),
+        _ if findings.misconfigured => Err(CliError::Usage(summary)),
         _ => Err(anyhow!(summary).into()),
     }
 }

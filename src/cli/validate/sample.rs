@@ -3,7 +3,7 @@
 use super::Findings;
 use crate::cli::component::now_ms;
 use crate::cli::output::counted;
-use crate::cli::{Failure, Outcome, Settings, progress};
+use crate::cli::{CliError, CliResult, Settings, progress};
 use crate::component::ClusterApi;
 use crate::engine::{Layout, Offsets, Topic};
 use crate::gate::output_refuses;
@@ -22,7 +22,7 @@ pub fn check(
     layout: &Layout,
     decided: &Offsets,
     findings: &mut Findings,
-) -> Outcome {
+) -> CliResult {
     let mut first_ahead = None;
     let sampled = decide(cluster, settings, layout, |row| {
         if let (Source::Topic(origin), Err(_)) = (row.source, row.id)
@@ -33,7 +33,7 @@ pub fn check(
     });
     match sampled {
         Ok(summary) => report(&summary, first_ahead, findings),
-        Err(Failure::Failed(error)) => findings.error(CHECK, format!("{error:#}")),
+        Err(CliError::Failed(error)) => findings.error(CHECK, format!("{error:#}")),
         Err(failure) => return Err(failure),
     }
     Ok(())
@@ -44,7 +44,7 @@ fn decide(
     settings: &Settings,
     layout: &Layout,
     mut judge: impl FnMut(&Row),
-) -> Outcome<Summary> {
+) -> CliResult<Summary> {
     let mut ranges = cluster.topic_ranges(Topic::Input)?;
     let share = (SAMPLE_OFFSETS / ranges.len().max(1) as i64).max(10);
     ranges.iter_mut().for_each(|(_, held)| held.start = held.start.max(held.end - share));

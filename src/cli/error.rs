@@ -3,11 +3,11 @@
 use super::logging;
 use crate::engine::Fault;
 
-pub type Outcome<T = ()> = Result<T, Failure>;
+pub type CliResult<T = ()> = Result<T, CliError>;
 
-/// `?` turns any error into [`Failure::Failed`].
+/// `?` turns any error into [`CliError::Failed`].
 #[derive(Debug)]
-pub enum Failure {
+pub enum CliError {
     Failed(anyhow::Error),
     /// Wrong usage or settings: trying again cannot help.
     Usage(String),
@@ -17,7 +17,7 @@ pub enum Failure {
     ClosedPipe,
 }
 
-impl Failure {
+impl CliError {
     pub fn usage(message: impl Into<String>) -> Self {
         Self::Usage(message.into())
     }
@@ -38,7 +38,7 @@ impl Failure {
     }
 }
 
-impl<E: Into<anyhow::Error>> From<E> for Failure {
+impl<E: Into<anyhow::Error>> From<E> for CliError {
     fn from(error: E) -> Self {
         let error = error.into();
         match error.downcast_ref() {
