@@ -1,7 +1,7 @@
 //! `dedup-gate run` as a process.
 
 use std::ops::{Deref, DerefMut};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::OnceLock;
 
@@ -17,7 +17,11 @@ pub fn use_gate_binary(path: PathBuf) {
 /// The gate's binary with no arguments, and none of the caller's settings in its environment.
 pub fn gate_command() -> Command {
     let built_for_tests = option_env!("CARGO_BIN_EXE_dedup-gate");
-    let mut command = Command::new(BINARY.get_or_init(|| built_for_tests.expect("the gate's binary").into()));
+    command_without_settings(BINARY.get_or_init(|| built_for_tests.expect("the gate's binary").into()))
+}
+
+fn command_without_settings(binary: &Path) -> Command {
+    let mut command = Command::new(binary);
     for (name, _) in std::env::vars_os() {
         if ["DEDUP_GATE_", "INTROPY_", "OTEL_"]
             .iter()
@@ -33,6 +37,7 @@ pub fn gate_command() -> Command {
 #[derive(Clone, Debug)]
 pub struct Instance {
     pub state_dir: PathBuf,
+    binary: Option<PathBuf>,
     /// Flags with their values, which [`Instance::flag`] replaces.
     flags: Vec<(String, String)>,
     arguments: Vec<String>,
@@ -42,7 +47,12 @@ pub struct Instance {
 impl Instance {
     pub(super) fn new(flags: Vec<(String, String)>) -> Self {
         let state_dir = scratch_dir("instance").join("state");
-        Self { state_dir, flags, arguments: Vec::new(), environment: Vec::new() }
+        Self { state_dir, binary: None, flags, arguments: Vec::new(), environment: Vec::new() }
+    }
+
+    /// Runs another release than the one under test.
+    pub fn binary(self, path: &Path) -> Self {
+        Self { binary: Some(path.into()), ..self }
     }
 
     /// Gives a flag that may stand only once, such as `--brokers` or `--output`, another value.
@@ -90,7 +100,7 @@ impl Instance {
 
     /// Any command of the gate's, with this instance's flags but not its state directory.
     pub fn command(&self, words: &[&str]) -> Command {
-        let mut command = gate_command();
+        let mut command = self.binary.as_deref().map_or_else(gate_command, command_without_settings);
         command.args(words).args(self.flags.iter().flat_map(|(flag, value)| [flag, value]));
         command.args(&self.arguments).envs(self.environment.clone());
         command

@@ -1,4 +1,4 @@
-//! The demo, the benchmark and the fault campaign. `./dev` builds and starts this.
+//! The demo, the benchmark, the fault campaign and the upgrade test. `./dev` builds and starts this.
 
 #![allow(clippy::expect_used, reason = "a panic, which also shows the children's logs, is how a run fails")]
 
@@ -9,6 +9,7 @@ mod bench;
 mod chaos;
 mod demo;
 mod table;
+mod upgrade;
 
 use std::path::PathBuf;
 
@@ -36,6 +37,8 @@ enum Job {
     Bench(bench::Options),
     /// Strikes three gates and three brokers with random faults, and checks every event.
     Chaos(chaos::Options),
+    /// Replaces three gates of an earlier release one by one, and checks every event.
+    Upgrade(upgrade::Options),
     /// The process that `bench` measures as its floor.
     #[command(hide = true)]
     Floor(bench::floor::Options),
@@ -48,6 +51,7 @@ fn main() {
         Job::Demo(options) => demo::run(&options),
         Job::Bench(options) => bench::run(&options),
         Job::Chaos(options) => chaos::run(&options),
+        Job::Upgrade(options) => upgrade::run(&options),
         Job::Floor(options) => bench::floor::copy(&options),
     }
 }
