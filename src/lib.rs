@@ -1,7 +1,8 @@
 //! Copies one Kafka topic to another exactly once, leaving out retries, redeliveries and replays.
 //!
-//! The modules follow an event's way, and each imports only those listed before it:
-//! [`event`], [`rule`], [`store`], [`gate`], [`kafka`], [`observe`], [`cli`].
+//! Each module imports only those listed before it, which `tests/architecture.rs` checks:
+//! [`event`], [`rule`], [`store`], [`engine`], [`gate`], [`wire`], [`kafka`], [`component`],
+//! [`settings`], [`trial`], [`observe`], [`cli`].
 
 pub mod cli;
 pub mod component;

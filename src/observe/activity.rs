@@ -16,7 +16,7 @@ const DEAD_LETTERS_KEPT: usize = 8;
 const LIVENESS_TIMEOUT: Duration = Duration::from_secs(60);
 
 #[derive(Clone)]
-pub struct Activity {
+pub struct RecentActivity {
     pub status: Status,
     pub reported_at: Instant,
     pub lag: Vec<Lag>,
@@ -44,7 +44,7 @@ pub struct RecentDeadLetter {
     pub error: Option<String>,
 }
 
-impl Activity {
+impl RecentActivity {
     pub fn new() -> Self {
         Self {
             status: Status { not_ready: Some("Starting".into()), ..Status::default() },
@@ -102,7 +102,7 @@ mod tests {
 
     #[test]
     fn only_a_minute_of_silence_is_unhealthy() {
-        let mut activity = Activity::new();
+        let mut activity = RecentActivity::new();
         activity.status.not_ready = None;
         let after = |seconds| activity.reported_at + Duration::from_secs(seconds);
         assert_eq!(activity.why_unhealthy(after(60)), None);
@@ -117,7 +117,7 @@ mod tests {
         tally.events[Reason::NewerData as usize] = 2;
         tally.events[Reason::SameData as usize] = 3;
         tally.dead_letters.push((Origin::default(), Invalid { code: "bad", message: "Bad".into() }));
-        let mut activity = Activity::new();
+        let mut activity = RecentActivity::new();
         for now_ms in (0..1_000_000).step_by(250) {
             activity.committed(&tally, now_ms);
         }

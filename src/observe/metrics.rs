@@ -10,7 +10,7 @@ use prometheus::{
     Registry, Result, TextEncoder,
 };
 
-use super::activity::Activity;
+use super::activity::RecentActivity;
 use crate::engine::ShardState;
 use crate::gate::Tally;
 use crate::rule::Reason;
@@ -117,7 +117,7 @@ impl Metrics {
     }
 
     /// Only the HTTP thread calls this, so two scrapes never set the gauges at once.
-    pub fn scrape(&self, activity: &Activity, state_dir: &Path) -> Result<String> {
+    pub fn scrape(&self, activity: &RecentActivity, state_dir: &Path) -> Result<String> {
         let status = &activity.status;
         self.ready.set(activity.why_not_ready(Instant::now()).is_none().into());
         self.restore_remaining.set(status.restore_remaining_records as f64);

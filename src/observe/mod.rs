@@ -18,7 +18,7 @@ use crate::gate::{Origin, Span, Tally, Watcher};
 use crate::kafka::Lag;
 use crate::rule::Reason;
 use crate::settings::{self, Settings};
-use activity::Activity;
+use activity::RecentActivity;
 pub use lookups::LookupQueue;
 use metrics::Metrics;
 use traces::Traces;
@@ -37,7 +37,7 @@ pub struct Observer {
     identity: Identity,
     metrics: Metrics,
     traces: Option<Traces>,
-    activity: Mutex<Activity>,
+    activity: Mutex<RecentActivity>,
 }
 
 impl Observer {
@@ -53,7 +53,7 @@ impl Observer {
         let observer = Arc::new(Self {
             metrics: Metrics::new(&identity.component)?,
             traces: Traces::from_environment(&identity).map_err(settings::Error)?,
-            activity: Mutex::new(Activity::new()),
+            activity: Mutex::new(RecentActivity::new()),
             identity,
         });
         let (lookups, queue) = lookups::channel(std::thread::current());
@@ -75,7 +75,7 @@ impl Observer {
     }
 
     /// Readers only copy what they need, so the lock is never held for long.
-    fn activity(&self) -> MutexGuard<'_, Activity> {
+    fn activity(&self) -> MutexGuard<'_, RecentActivity> {
         self.activity.lock()
     }
 }

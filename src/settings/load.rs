@@ -119,7 +119,7 @@ impl SettingField {
     }
 }
 
-/// Whether the setting is a [`super::Secret`], the one type that takes a file's content.
+/// Whether the setting is a [`super::SecretSetting`], the one type that takes a file's content.
 pub fn takes_secret_file(key: &str) -> bool {
     SettingField::find(key)
         .is_some_and(|field| field.merge(&defaults(), &json!({ "text": "", "file": "" })).is_ok())

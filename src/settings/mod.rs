@@ -24,7 +24,7 @@ use crate::kafka::{ConnectionConfig, TokenSource};
 use crate::rule::{Placement, Rule, RuleSettings};
 pub use keys::ListedSetting;
 pub use sources::Assignment;
-pub use values::{CommandLine, Secret};
+pub use values::{CommandLine, SecretSetting};
 
 /// Starts the key of each librdkafka property.
 pub const PROPERTIES: &str = "kafka.properties.";
@@ -69,7 +69,7 @@ pub struct KafkaSettings {
     pub oauth_token_command: Option<CommandLine>,
     /// By the names of [`crate::kafka::properties::canonical`].
     #[serde(serialize_with = "values::show_properties")]
-    pub properties: BTreeMap<String, Secret>,
+    pub properties: BTreeMap<String, SecretSetting>,
 }
 
 impl KafkaSettings {
@@ -134,7 +134,7 @@ pub struct HttpSettings {
     #[serde(with = "values")]
     pub listen: SocketAddr,
     /// Guards whatever shows ids or data.
-    pub token: Option<Secret>,
+    pub token: Option<SecretSetting>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -20,12 +20,12 @@ const HIDDEN: &str = "<hidden>";
 /// A value that is never shown. A setting `KEY` of this type can also be given as `KEY_file`.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(untagged, expecting = "expected one value, not a list")]
-pub enum Secret {
+pub enum SecretSetting {
     Inline(SecretString),
     FromFile { text: SecretString, file: PathBuf },
 }
 
-impl Secret {
+impl SecretSetting {
     /// The value at the start of the process.
     pub fn text(&self) -> &SecretString {
         let (Self::Inline(text) | Self::FromFile { text, .. }) = self;
@@ -38,16 +38,19 @@ impl Secret {
     }
 }
 
-impl Serialize for Secret {
+impl Serialize for SecretSetting {
     fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
         to.serialize_str(HIDDEN)
     }
 }
 
 /// Shows the librdkafka properties that hold no secret.
-pub fn show_properties<S: Serializer>(all: &BTreeMap<String, Secret>, to: S) -> Result<S::Ok, S::Error> {
+pub fn show_properties<S: Serializer>(
+    all: &BTreeMap<String, SecretSetting>,
+    to: S,
+) -> Result<S::Ok, S::Error> {
     to.collect_map(all.iter().map(|(name, value)| match value {
-        Secret::Inline(text) if !properties::is_secret(name) => (name, text.expose_secret()),
+        SecretSetting::Inline(text) if !properties::is_secret(name) => (name, text.expose_secret()),
         _ => (name, HIDDEN),
     }))
 }

@@ -5,16 +5,16 @@ use hashbrown::hash_table::Entry;
 
 use super::format::{Key, Value};
 
-type Slot = (Key, Value);
+type TableEntry = (Key, Value);
 
 pub struct Generation {
-    table: HashTable<Slot>,
+    table: HashTable<TableEntry>,
     bucket_bits: u32,
 }
 
 impl Generation {
     /// A slot and its control byte.
-    pub const BUCKET_BYTES: u64 = size_of::<Slot>() as u64 + 1;
+    pub const BUCKET_BYTES: u64 = size_of::<TableEntry>() as u64 + 1;
 
     pub fn new(bucket_bits: u32) -> Self {
         Self { table: HashTable::with_capacity((1 << bucket_bits) / 8 * 7), bucket_bits }
@@ -46,7 +46,7 @@ impl Generation {
         }
     }
 
-    pub fn sorted(&self) -> impl Iterator<Item = &Slot> {
+    pub fn sorted(&self) -> impl Iterator<Item = &TableEntry> {
         let mut order: Vec<_> = self.table.iter().map(|slot| (slot.0.prefix(), slot)).collect();
         order.sort_unstable_by(|a, b| a.0.cmp(&b.0).then_with(|| a.1.0.cmp(&b.1.0)));
         order.into_iter().map(|(_, slot)| slot)

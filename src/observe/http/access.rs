@@ -11,7 +11,7 @@ use secrecy::{ExposeSecret, SecretString};
 use serde::Serialize;
 use subtle::ConstantTimeEq;
 
-use crate::settings::{HttpSettings, Secret};
+use crate::settings::{HttpSettings, SecretSetting};
 use crate::wire::secret_file::read_secret;
 
 pub struct AccessControl {
@@ -34,8 +34,8 @@ impl AccessControl {
     pub fn new(settings: &HttpSettings) -> Self {
         Self {
             on_loopback: settings.listen.ip().is_loopback(),
-            token: Mutex::new(settings.token.as_ref().map(Secret::text).cloned()),
-            token_file: settings.token.as_ref().and_then(Secret::file).cloned(),
+            token: Mutex::new(settings.token.as_ref().map(SecretSetting::text).cloned()),
+            token_file: settings.token.as_ref().and_then(SecretSetting::file).cloned(),
         }
     }
 
