@@ -4,6 +4,9 @@
 //! [`event`], [`rule`], [`store`], [`engine`], [`gate`], [`wire`], [`kafka`], [`component`],
 //! [`settings`], [`trial`], [`observe`], [`cli`].
 
+// Tests and tools use only some of the dependencies, so the lint is for the library alone.
+#![cfg_attr(not(test), warn(unused_crate_dependencies))]
+
 pub mod cli;
 pub mod component;
 pub mod engine;
