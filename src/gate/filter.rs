@@ -6,7 +6,7 @@ use std::time::Duration;
 use tracing::warn;
 
 use super::decide::{Buffers, Deciding, Verdict};
-use super::prepare::{Part, Preparer};
+use super::prepare::{Preparer, Share};
 use super::reroute::{self, Request};
 use super::{GateSettings, Span, Tally, Watcher};
 use crate::engine::{
@@ -23,7 +23,7 @@ pub struct Gate {
     pub(super) settings: GateSettings,
     watcher: Arc<dyn Watcher>,
     /// One for each thread.
-    parts: Vec<Part>,
+    shares: Vec<Share>,
     buffers: Buffers,
     dead_letter_log: RateLimit,
     unlogged_dead_letters: u64,
@@ -41,7 +41,7 @@ impl Gate {
     pub fn new(settings: GateSettings, watcher: Arc<dyn Watcher>, threads: usize) -> Self {
         Self {
             watcher,
-            parts: std::iter::repeat_with(Part::default).take(threads.max(1)).collect(),
+            shares: std::iter::repeat_with(Share::default).take(threads.max(1)).collect(),
             buffers: Buffers::new(&settings.input_topic),
             dead_letter_log: RateLimit::default(),
             unlogged_dead_letters: 0,
@@ -57,12 +57,12 @@ impl Gate {
         transaction: &mut Transaction<Effects>,
         mut observe: impl FnMut(&Verdict, &mut Transaction<Effects>),
     ) -> Result<Progress, Fault> {
-        let Self { settings, parts, buffers, .. } = self;
-        let parts = Preparer { settings, shards, now_ms: transaction.now_ms }.prepare(chunk, parts)?;
+        let Self { settings, shares, buffers, .. } = self;
+        let shares = Preparer { settings, shards, now_ms: transaction.now_ms }.prepare(chunk, shares)?;
         let stops_at_invalid = settings.rule.settings().on_invalid == OnInvalid::Stop && !settings.learning;
         let mut deciding = Deciding { settings, buffers, transaction };
         let mut progress = Progress { decided: 0, halt: None };
-        for (fetched, prepared) in chunk.fetched.iter().zip(parts.iter().flat_map(Part::prepared)) {
+        for (fetched, prepared) in chunk.fetched.iter().zip(shares.iter().flat_map(Share::prepared)) {
             let request = Request::of(fetched, chunk.record(fetched))?;
             deciding.transaction.begin_record(fetched);
             let outcome = deciding.act(&request, prepared);

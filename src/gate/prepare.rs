@@ -33,7 +33,7 @@ pub struct LocalEvent<'a> {
     pub committed: Option<Stored>,
 }
 
-/// [`Prepared`], with indexes into its [`Part`] in place of references.
+/// [`Prepared`], with indexes into its [`Share`] in place of references.
 enum Slot {
     Local { id: Range<usize>, facts: Facts, lookup: usize },
     Elsewhere { home: u32 },
@@ -43,7 +43,7 @@ enum Slot {
 
 /// One thread's share of a chunk.
 #[derive(Default)]
-pub struct Part {
+pub struct Share {
     slots: Vec<Slot>,
     ids: Vec<u8>,
     keys: Vec<Key>,
@@ -52,7 +52,7 @@ pub struct Part {
     scratch: Scratch,
 }
 
-impl Part {
+impl Share {
     #[inline]
     pub fn prepared(&self) -> impl Iterator<Item = Prepared<'_>> {
         self.slots.iter().map(|slot| match slot {
@@ -76,52 +76,52 @@ pub struct Preparer<'a, S> {
 }
 
 impl<S: State> Preparer<'_, S> {
-    /// Returns the parts that it filled. Together, and in order, they hold the chunk's records.
-    pub fn prepare<'a>(&self, chunk: &Chunk, parts: &'a mut [Part]) -> Result<&'a [Part], Fault> {
-        let threads = (chunk.bytes() / MIN_BYTES_PER_THREAD).clamp(1, parts.len());
-        let share = chunk.fetched.len().div_ceil(threads).max(1);
-        let parts = &mut parts[..chunk.fetched.len().div_ceil(share)];
-        match parts {
+    /// Returns the shares that it filled. Together, and in order, they hold the chunk's records.
+    pub fn prepare<'a>(&self, chunk: &Chunk, shares: &'a mut [Share]) -> Result<&'a [Share], Fault> {
+        let threads = (chunk.bytes() / MIN_BYTES_PER_THREAD).clamp(1, shares.len());
+        let per_thread = chunk.fetched.len().div_ceil(threads).max(1);
+        let shares = &mut shares[..chunk.fetched.len().div_ceil(per_thread)];
+        match shares {
             [] => {}
             [only] => self.fill(only, chunk, &chunk.fetched)?,
-            _ => parts
+            _ => shares
                 .par_iter_mut()
-                .zip(chunk.fetched.par_chunks(share))
-                .try_for_each(|(part, fetched)| self.fill(part, chunk, fetched))?,
+                .zip(chunk.fetched.par_chunks(per_thread))
+                .try_for_each(|(share, fetched)| self.fill(share, chunk, fetched))?,
         }
-        Ok(parts)
+        Ok(shares)
     }
 
-    fn fill(&self, part: &mut Part, chunk: &Chunk, share: &[Fetched]) -> Result<(), Fault> {
-        part.slots.clear();
-        part.ids.clear();
-        part.keys.clear();
-        part.committed.clear();
-        for fetched in share {
-            let slot = self.read(part, fetched, &Request::of(fetched, chunk.record(fetched))?);
-            part.slots.push(slot);
+    fn fill(&self, share: &mut Share, chunk: &Chunk, records: &[Fetched]) -> Result<(), Fault> {
+        share.slots.clear();
+        share.ids.clear();
+        share.keys.clear();
+        share.committed.clear();
+        for fetched in records {
+            let slot = self.read(share, fetched, &Request::of(fetched, chunk.record(fetched))?);
+            share.slots.push(slot);
         }
-        Ok(self.shards.state.get_many(&part.keys, &mut part.committed)?)
+        Ok(self.shards.state.get_many(&share.keys, &mut share.committed)?)
     }
 
     #[inline]
-    fn read(&self, part: &mut Part, fetched: &Fetched, request: &Request) -> Slot {
+    fn read(&self, share: &mut Share, fetched: &Fetched, request: &Request) -> Slot {
         if request.kind == Kind::Forget {
             let id = IdHash::of(request.record.key.unwrap_or_default());
             return Slot::Forget(Key::new(fetched.partition.number, id));
         }
-        let start = part.ids.len();
+        let start = share.ids.len();
         let facts =
-            match self.settings.rule.read(&request.record, self.now_ms, &mut part.scratch, &mut part.ids) {
+            match self.settings.rule.read(&request.record, self.now_ms, &mut share.scratch, &mut share.ids) {
                 Ok(facts) => facts,
                 Err(invalid) => return Slot::Invalid(Box::new(invalid)),
             };
-        let (id, shards) = (&part.ids[start..], self.shards.ownership.layout().shards);
+        let (id, shards) = (&share.ids[start..], self.shards.ownership.layout().shards);
         let home = self.settings.placement.home(id, shards).unwrap_or(request.origin.partition % shards);
         if !self.shards.ownership.owns(home) {
             return Slot::Elsewhere { home };
         }
-        part.keys.push(Key::new(home, IdHash::of(id)));
-        Slot::Local { id: start..part.ids.len(), facts, lookup: part.keys.len() - 1 }
+        share.keys.push(Key::new(home, IdHash::of(id)));
+        Slot::Local { id: start..share.ids.len(), facts, lookup: share.keys.len() - 1 }
     }
 }
