@@ -70,6 +70,8 @@ pub struct Recovery {
     sources: Vec<Partition>,
     /// The group's offsets in them.
     committed: Offsets,
+    /// The last such offsets that failed their check.
+    doubted: Option<Offsets>,
     /// Each partition's first offset and its end.
     bounds: BTreeMap<Partition, Range<i64>>,
 }
@@ -157,7 +159,12 @@ impl Recovery {
         let isolation = if is_exact { Isolation::Uncommitted } else { Isolation::Committed };
         let Some(bounds) = with.log.bounds(&partitions, isolation)? else { return Ok(None) };
         self.bounds = partitions.into_iter().zip(bounds).collect();
-        self.check_offsets(with.ownership.layout().shards)?;
+        if let Err(fault) = self.check_offsets(with.ownership.layout().shards) {
+            // This instance may have been evicted since it fetched the offsets, and the next owner may have
+            // moved on and purged the reroute topic. So the fault stands only if they are still the same.
+            let is_confirmed = self.doubted.replace(self.committed.clone()).as_ref() == Some(&self.committed);
+            return if is_confirmed { Err(fault) } else { Ok(Some(Phase::Waiting)) };
+        }
         Ok(Some(match is_member {
             true => Phase::Restoring(self.replay(with, &own)?),
             false => Phase::Warming(self.replay(with, &others)?),
