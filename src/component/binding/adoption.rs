@@ -25,7 +25,9 @@ pub struct Adopted {
 
 impl Adopted {
     pub fn new(cluster: &dyn ClusterApi, group: &str, consumed: &Offsets) -> Result<Self, Fault> {
-        let learned = gate_offsets(cluster)?;
+        // Stable offsets: if the last learning transaction showed only later, a gate would seem to have read on.
+        let learned = cluster.await_offsets(&cluster.names().group(), &cluster.partitions(Topic::Input)?)?;
+        let learned = by_number(&learned);
         Ok(Self { group: group.into(), consumed: by_number(consumed), learned, has_started: false })
     }
 
@@ -37,7 +39,8 @@ impl Adopted {
 /// The finished adoption, unless a gate has read input since.
 pub fn awaiting_run<'a>(cluster: &dyn ClusterApi, meta: &'a Meta) -> Result<Option<&'a Adopted>, Fault> {
     let Some(adopted) = &meta.adopted else { return Ok(None) };
-    Ok((gate_offsets(cluster)? == adopted.learned).then_some(adopted))
+    let offsets = cluster.committed(&cluster.names().group(), &cluster.partitions(Topic::Input)?)?;
+    Ok((by_number(&offsets) == adopted.learned).then_some(adopted))
 }
 
 /// Fails if the adopted group has moved. Returns the adoption if it still needs watching.
@@ -61,10 +64,6 @@ pub fn check<'a>(cluster: &dyn ClusterApi, meta: &'a Meta) -> Result<Option<&'a 
              so it could get events twice. Stop its consumers, and run `dedup-gate adopt --group {group} --finish` again"
         )))
     })
-}
-
-fn gate_offsets(cluster: &dyn ClusterApi) -> Result<BTreeMap<u32, i64>, Fault> {
-    Ok(by_number(&cluster.committed(&cluster.names().group(), &cluster.partitions(Topic::Input)?)?))
 }
 
 pub fn by_number(offsets: &Offsets) -> BTreeMap<u32, i64> {
