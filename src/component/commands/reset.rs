@@ -83,7 +83,15 @@ fn await_empty_group(
 fn confirm_empty_group(cluster: &dyn ClusterApi) -> Result<(), Fault> {
     let group = cluster.names().group();
     let offsets = cluster.await_offsets(&group, &[Topic::Input.at(0)])?;
-    if offsets.is_empty() { Ok(()) } else { cluster.commit(&group, &offsets) }
+    if offsets.is_empty() {
+        return Ok(());
+    }
+    match cluster.commit(&group, &offsets) {
+        Err(Fault::Rebalanced) => {
+            Err(Fault::Fatal("the gate is running. Stop every instance, then reset".into()))
+        }
+        result => result,
+    }
 }
 
 fn keeping_state(cluster: &dyn ClusterApi, before: Option<Meta>) -> Result<Meta, Fault> {
