@@ -12,8 +12,6 @@ pub const VALIDATE_ID: &str = "validate";
 /// `forget` and `resend` add a UUID, so that any number of them can run at once.
 pub const REQUEST_ID_PREFIX: &str = "request-";
 
-const FULL_BATCH_BYTES: usize = 4 << 20;
-
 /// The group whose offsets say how far the dead-letter topic with this id has been replayed.
 pub fn replay_group(names: &Names, dead_letters_id: &str) -> String {
     names.own(&format!("replay-{dead_letters_id}"))
@@ -35,7 +33,7 @@ impl<'a> CommandWriter<'a> {
     }
 
     pub fn is_full(&self) -> bool {
-        self.batch.weight() >= FULL_BATCH_BYTES
+        self.batch.weight() >= self.producer.max_batch_bytes()
     }
 
     pub fn commit(&mut self) -> Result<(), Fault> {

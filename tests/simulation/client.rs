@@ -6,16 +6,30 @@ use std::ops::Range;
 use std::rc::Rc;
 use std::time::Duration;
 
+use dedup_gate::component::binding::InstanceBinding;
 use dedup_gate::engine::{
-    Batch, Chunk, Committed, Fault, Isolation, Layout, Log, Offsets, Partition, Polled, Rebalance, Step,
-    Topic,
+    Batch, Chunk, Committed, Fault, Isolation, Layout, Log, Offsets, Partition, Polled, Rebalance,
+    RefusedRecord, Step, Topic,
 };
+use dedup_gate::event::Invalid;
+use dedup_gate::gate::kept::Kept;
 
-use crate::broker::{Broker, Producer};
+use crate::broker::{Author, Broker, GATE_GROUP, Producer};
+use crate::cluster::SimulatedCluster;
+use crate::judge::{Task, task_in};
 
 pub struct Client {
     /// The chance in a thousand that a call fails.
     pub failure_rate: u16,
+    /// Whether the broker also refuses records, at that same rate.
+    pub refuses_records: bool,
+    pub is_learning: bool,
+    /// Without it, every check finds `layout`.
+    pub binding: Option<InstanceBinding<SimulatedCluster>>,
+    /// The result of a check, on its way to the engine.
+    checked: Option<Result<Layout, Fault>>,
+    /// When the first record of the next batch was read.
+    first_read_ms: Option<u64>,
     broker: Rc<RefCell<Broker>>,
     layout: Layout,
     transactional_id: u64,
@@ -30,6 +44,7 @@ pub struct Client {
 
 struct Commit {
     batch: Batch,
+    author: Author,
     /// A slow committer does not start at once.
     start_ms: u64,
     membership: Option<(u64, u64)>,
@@ -48,6 +63,11 @@ impl Client {
     ) -> Self {
         Self {
             failure_rate: 0,
+            refuses_records: false,
+            is_learning: false,
+            binding: None,
+            checked: None,
+            first_read_ms: None,
             broker,
             layout,
             transactional_id,
@@ -70,6 +90,10 @@ impl Client {
         }
     }
 
+    pub fn has_joined(&self) -> bool {
+        self.membership.is_some()
+    }
+
     /// The broker drops the member, which does not know yet.
     pub fn leave(&mut self) {
         self.membership.iter().for_each(|(id, _)| self.broker.borrow_mut().group.remove(*id));
@@ -88,7 +112,8 @@ impl Client {
     }
 
     fn take_step(&mut self, commit: &mut Commit) -> Result<(), Fault> {
-        let (mut broker, producer) = (self.broker.borrow_mut(), self.producer.unwrap());
+        let (shared, producer) = (self.broker.clone(), self.producer.unwrap());
+        let mut broker = shared.borrow_mut();
         let Some(membership) = commit.membership else {
             commit.membership = Some(self.membership.ok_or(Fault::Rebalanced)?);
             return Ok(());
@@ -100,23 +125,42 @@ impl Client {
                 return Err(Fault::Rebalanced);
             }
             Step::SendOffsets => {
-                commit.transaction = broker.begin(producer, &commit.batch.offsets).ok_or_else(fenced)?
+                commit.transaction = broker
+                    .begin(producer, commit.author, GATE_GROUP, &commit.batch.offsets)
+                    .ok_or_else(fenced)?
             }
             _ if !broker.is_open(commit.transaction) => return Err(fenced()),
             Step::Write(topics) => {
-                for place in commit.batch.partitions().filter(|place| topics.contains(&place.topic)) {
-                    for record in commit.batch.records(place) {
-                        let offset = broker.append(Some(commit.transaction), place, &record);
-                        if place.topic == Topic::Changelog {
-                            commit.changelog_ends.insert(place, offset + 1);
-                        }
-                    }
-                }
+                self.may_refuse(&mut broker, &commit.batch, topics)?;
+                let ends = broker.write(Some(commit.transaction), &commit.batch, topics);
+                commit.changelog_ends.extend(ends.iter().filter(|(it, _)| it.topic == Topic::Changelog));
             }
-            Step::Commit => broker.end(commit.transaction, true),
+            Step::Commit => drop(broker.end(commit.transaction, true)),
         }
         commit.steps_done += 1;
         Ok(())
+    }
+
+    /// Only records that hold a whole event are refused, since the gate stops if any other is.
+    fn may_refuse(&mut self, broker: &mut Broker, batch: &Batch, topics: &[Topic]) -> Result<(), Fault> {
+        if !self.refuses_records || self.may_fail().is_ok() {
+            return Ok(());
+        }
+        let mut refused = Vec::new();
+        for partition in batch.partitions().filter(|it| topics.contains(&it.topic)) {
+            for (index, record) in batch.records(partition).enumerate().filter(|_| self.random.bool()) {
+                let serial = match (partition.topic, task_in(Topic::Reroute, &record), Kept::read(&record)) {
+                    (Topic::Output, ..) => record.timestamp_ms as usize,
+                    (Topic::Reroute, Some(Task::Decide(it) | Task::Replay(it) | Task::Resend(it)), _) => it,
+                    (.., Some(kept)) if record.value.is_some() => kept.timestamp_ms as usize,
+                    _ => continue,
+                };
+                broker.refused.insert(serial);
+                let why = Invalid { code: "refused", message: "The broker refuses the record".into() };
+                refused.push(RefusedRecord { partition, index, why });
+            }
+        }
+        if refused.is_empty() { Ok(()) } else { Err(Fault::RecordsRefused(refused)) }
     }
 
     /// A call that takes round trips may have no answer yet.
@@ -137,10 +181,15 @@ impl Client {
 impl Log for Client {
     fn start_over(&mut self) {
         self.reading.clear();
+        self.checked = None;
+        self.first_read_ms = None;
     }
 
     fn check(&mut self) -> Polled<Layout> {
-        self.answer(|client| client.layout.clone())
+        let check =
+            || self.binding.as_ref().map_or(Ok(self.layout.clone()), InstanceBinding::bind_or_recheck);
+        self.checked = self.checked.clone().or_else(|| Some(check()));
+        self.answer(|client| client.checked.take().unwrap())?.transpose()
     }
 
     fn broker_time_ms(&self) -> Option<i64> {
@@ -178,46 +227,53 @@ impl Log for Client {
     fn renew_producer(&mut self) -> Polled<()> {
         assert!(self.commit.is_none(), "a producer was replaced during a commit");
         self.producer = None;
-        self.answer(|it| it.producer = Some(it.broker.borrow_mut().init_producer(it.transactional_id)))
+        self.answer(|it| {
+            it.producer = Some(it.broker.borrow_mut().init_producer(&it.transactional_id.to_string()))
+        })
     }
 
-    fn committed(&mut self, places: &[Partition], isolation: Isolation) -> Polled<Offsets> {
+    fn committed(&mut self, partitions: &[Partition], isolation: Isolation) -> Polled<Offsets> {
         self.may_fail()?;
         let broker = self.broker.borrow();
-        let is_ready =
-            isolation == Isolation::Uncommitted || places.iter().all(|place| broker.is_stable(place));
-        Ok(is_ready
-            .then(|| places.iter().filter_map(|place| Some((*place, *broker.offsets.get(place)?))).collect()))
+        let is_ready = isolation == Isolation::Uncommitted || broker.is_stable(GATE_GROUP, partitions);
+        Ok(is_ready.then(|| broker.committed(GATE_GROUP, partitions)))
     }
 
-    fn bounds(&mut self, places: &[Partition], isolation: Isolation) -> Polled<Vec<Range<i64>>> {
-        let end =
-            if isolation == Isolation::Committed { Broker::last_stable } else { Broker::high_watermark };
-        self.answer(|it| places.iter().map(|&place| 0..end(&it.broker.borrow(), place)).collect())
+    fn bounds(&mut self, partitions: &[Partition], isolation: Isolation) -> Polled<Vec<Range<i64>>> {
+        self.answer(|it| {
+            partitions.iter().map(|&partition| it.broker.borrow().range(partition, isolation)).collect()
+        })
     }
 
     fn start_reading(&mut self, from: &Offsets) -> Result<(), Fault> {
-        assert!(from.keys().all(|place| !self.reading.contains_key(place)), "a partition was started twice");
+        assert!(
+            from.keys().all(|partition| !self.reading.contains_key(partition)),
+            "a partition was started twice"
+        );
         self.reading.extend(from);
         Ok(())
     }
 
-    fn stop_reading(&mut self, places: &[Partition]) {
-        self.reading.retain(|place, _| !places.contains(place));
+    fn stop_reading(&mut self, partitions: &[Partition]) {
+        self.reading.retain(|partition, _| !partitions.contains(partition));
     }
 
     /// Partitions arrive at different speeds.
     fn read(&mut self, chunk: &mut Chunk) -> Result<(), Fault> {
         let broker = self.broker.borrow();
-        for (&place, position) in &mut self.reading {
-            let end = broker.last_stable(place).min(*position + self.random.i64(-4..8));
+        for (&partition, position) in &mut self.reading {
+            broker.check_held(partition, *position)?;
+            let end = broker.last_stable(partition).min(*position + self.random.i64(-4..8));
             for offset in *position..end {
                 broker
-                    .committed_record(place, offset)
+                    .committed_record(partition, offset)
                     .iter()
-                    .for_each(|(_, record)| chunk.push(place, offset, record));
+                    .for_each(|record| chunk.push(partition, offset, record));
                 *position = offset + 1;
             }
+        }
+        if chunk.fetched.iter().any(|fetched| fetched.partition.topic != Topic::Changelog) {
+            self.first_read_ms.get_or_insert(broker.now_ms);
         }
         drop(broker);
         if chunk.fetched.is_empty() { Ok(()) } else { self.may_fail() }
@@ -241,9 +297,12 @@ impl Log for Client {
 
     fn submit(&mut self, batch: Batch) {
         let delay_ms = if self.random.u8(..8) == 0 { self.random.u64(..600) } else { 0 };
+        let now_ms = self.broker.borrow().now_ms;
+        let decided_ms = [self.first_read_ms.take().unwrap_or(now_ms), now_ms];
         let commit = Commit {
             batch,
-            start_ms: self.broker.borrow().now_ms + delay_ms,
+            author: Author::Gate { decided_ms, is_learning: self.is_learning },
+            start_ms: now_ms + delay_ms,
             membership: None,
             steps_done: 0,
             transaction: 0,

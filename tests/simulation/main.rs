@@ -1,51 +1,121 @@
-//! Runs the real ownership, recovery and batch logic on an in-memory Kafka with a fake clock.
+//! Runs the real ownership, recovery, batch logic and commands on an in-memory Kafka with a fake clock.
 //!
 //! All chance comes from the seed. Replay one with `SIMULATION_SEED=N`, and run more with `SIMULATION_SEEDS=N`.
 #![allow(clippy::unwrap_used)]
 
 mod broker;
 mod client;
+mod cluster;
 mod group;
 mod judge;
 mod memory;
+mod operator;
 mod other_decider;
+mod table;
 mod world;
 
+use std::collections::BTreeSet;
+
+use cluster::Sabotage;
 use dedup_gate::engine::Topic;
-use world::{Weather, World};
+use world::{Scenario, World};
 
 fn seeds(default: u64) -> std::ops::Range<u64> {
     let number = |name| std::env::var(name).ok().map(|text| text.parse::<u64>().unwrap());
     number("SIMULATION_SEED").map_or(0..number("SIMULATION_SEEDS").unwrap_or(default), |seed| seed..seed + 1)
 }
 
+fn run(seed: u64, scenario: Scenario) -> World {
+    world::run(seed, scenario, None).unwrap_or_else(|problem| panic!("SIMULATION_SEED={seed}: {problem}"))
+}
+
+/// The first seed to which the judge objects, and why.
+fn first_objection(scenario: Scenario, sabotage: Option<Sabotage>) -> Option<(u64, String)> {
+    (0..3000).find_map(|seed| Some((seed, world::run(seed, scenario, sabotage).err()?)))
+}
+
 #[test]
 fn every_event_is_decided_once_and_in_order_through_any_fault() {
     for seed in seeds(3000) {
-        if let Err(problem) = World::new(seed, Weather::Faults).run() {
-            panic!("SIMULATION_SEED={seed}: {problem}");
-        }
+        run(seed, Scenario::Faults);
     }
 }
 
 #[test]
 fn planned_stops_and_starts_show_uncommitted_readers_nothing_twice() {
     for seed in seeds(500) {
-        let mut world = World::new(seed, Weather::Planned);
-        assert_eq!(world.run(), Ok(()), "SIMULATION_SEED={seed}");
+        let world = run(seed, Scenario::Planned);
         assert_eq!(world.broker.borrow().aborted_records(Topic::Output), 0, "SIMULATION_SEED={seed}");
     }
 }
 
 #[test]
+fn commands_keep_their_promises_through_crashes() {
+    const SEEDS: u64 = 600;
+    let reached = BTreeSet::from_iter(seeds(SEEDS).flat_map(|seed| run(seed, Scenario::Commands).reached));
+    println!("{reached:#?}");
+    // Fewer seeds, as when one is replayed, need not reach everything.
+    if seeds(SEEDS).count() < SEEDS as usize {
+        return;
+    }
+    let sending = ["succeeded", "crashed inside a transaction", "crashed after a transaction"];
+    let binding = ["succeeded", "crashed before writing the binding", "crashed after writing the binding"];
+    let expected: &[(&str, &[&str])] = &[
+        ("forget", &sending),
+        ("forget", &["Done", "Queued", "failed: nothing was sent: finish `dedup-gate reset`"]),
+        ("resend", &sending),
+        ("resend", &["Done", "Queued", "failed: nothing was sent: finish `dedup-gate adopt`"]),
+        ("replay", &sending),
+        ("replay", &["Done", "Queued", "crashed before the purge", "failed: the replay stopped"]),
+        ("reset", &sending),
+        ("reset", &binding),
+        ("reset", &["crashed before the purge", "crashed after growing", "failed: the gate is running"]),
+        ("reset --keep-state", &sending),
+        ("reset --keep-state", &binding),
+        ("adopt", &binding),
+        ("adopt", &["crashed after creating", "crashed while learning"]),
+        ("adopt --finish", &binding),
+        ("adopt --finish", &["crashed after setting offsets", "failed: the group billing is still running"]),
+        ("a gate stopped:", &world::REFUSALS),
+        ("the broker", &["refused a record"]),
+    ];
+    for (subject, endings) in expected {
+        for wanted in endings.iter().map(|ending| format!("{subject} {ending}")) {
+            assert!(reached.iter().any(|it| it.starts_with(&wanted)), "no seed reached: {wanted}");
+        }
+    }
+}
+
+#[test]
 fn a_seed_replays_exactly() {
-    let history = |seed| {
-        let mut world = World::new(seed, Weather::Faults);
-        world.run().unwrap();
-        format!("{:?}", world.broker.borrow())
-    };
-    assert!(history(7) == history(7));
-    assert!(history(7) != history(8));
+    for scenario in [Scenario::Faults, Scenario::Commands] {
+        let history = |seed| format!("{:?}", run(seed, scenario).broker.borrow());
+        assert!(history(6) == history(6));
+        assert!(history(6) != history(7));
+    }
+}
+
+#[test]
+fn each_sabotage_of_a_command_is_caught() {
+    use Sabotage::*;
+    for sabotage in [
+        ReplayPositionLast,
+        ReplayPurgesFirst,
+        ResetOffsetsFirst,
+        ResetLeavesChangelog,
+        GatesIgnoreReset,
+        AdoptedGroupUnwatched,
+        RequestSentTwice,
+        RequestAborted,
+        LateExpiry,
+        EarlyExpiry,
+    ] {
+        let caught = first_objection(Scenario::Commands, Some(sabotage));
+        let (seed, problem) = caught.unwrap_or_else(|| panic!("{sabotage:?} went unnoticed"));
+        println!("{sabotage:?}: seed {seed}: {problem}");
+        // The objection must be to the sabotage, and not to the seed.
+        run(seed, Scenario::Commands);
+    }
 }
 
 #[test]
@@ -60,7 +130,7 @@ fn each_deliberate_flaw_is_caught() {
         BatchOutlivesAssignment,
     ] {
         Flaw::set(Some(flaw));
-        let caught = (0..3000).find_map(|seed| Some((seed, World::new(seed, Weather::Faults).run().err()?)));
+        let caught = first_objection(Scenario::Faults, None);
         let (seed, problem) = caught.unwrap_or_else(|| panic!("{flaw:?} went unnoticed"));
         println!("{flaw:?}: seed {seed}: {problem}");
     }

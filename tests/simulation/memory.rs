@@ -11,6 +11,7 @@ const PUTS_PER_CHECKPOINT: usize = 17;
 
 #[derive(Clone, Default)]
 pub struct Contents {
+    origin: String,
     records: BTreeMap<Key, Stored>,
     positions: BTreeMap<u32, i64>,
 }
@@ -35,8 +36,11 @@ impl Memory {
 }
 
 impl State for Memory {
-    fn open(&mut self, _: &str) -> Result<(), StoreError> {
-        self.open.get_or_insert_with(|| self.disk.lock().unwrap().clone());
+    fn open(&mut self, origin: &str) -> Result<(), StoreError> {
+        let contents = self.open.get_or_insert_with(|| self.disk.lock().unwrap().clone());
+        if contents.origin != origin {
+            *contents = Contents { origin: origin.into(), ..Contents::default() };
+        }
         Ok(())
     }
 

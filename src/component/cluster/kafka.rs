@@ -137,6 +137,10 @@ impl CommandProducer for Writer {
         Writer::broker_time_ms(self, &[Topic::Reroute.at(0)])
     }
 
+    fn max_batch_bytes(&self) -> usize {
+        4 << 20
+    }
+
     fn commit(&mut self, group: &str, batch: &Batch) -> Result<(), Fault> {
         self.commit_for(group, batch)
     }

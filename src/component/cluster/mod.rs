@@ -107,6 +107,8 @@ pub trait ClusterApi {
 /// A transactional producer. After any error it must be dropped.
 pub trait CommandProducer {
     fn broker_time_ms(&mut self) -> Result<i64, Fault>;
+    /// A command with more to write than this uses several transactions, if it may.
+    fn max_batch_bytes(&self) -> usize;
     /// Writes the batch's records, and its offsets for `group`, in one transaction.
     fn commit(&mut self, group: &str, batch: &Batch) -> Result<(), Fault>;
     /// Tells the next producer with this id that the last transaction is complete.
