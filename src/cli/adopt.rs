@@ -4,9 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use indicatif::ProgressBar;
-use serde_json::json;
 
-use super::output::printable;
+use super::output::{offsets_report, printable};
 use super::{CliResult, Output, Settings, component, progress};
 use crate::component::commands::adopt::{self, LearningRun};
 use crate::gate::{Tally, Watcher};
@@ -51,9 +50,10 @@ pub fn run(Args { group, finish }: Args, settings: &Settings, output: &mut Outpu
     } else {
         format!("To finish, stop every consumer of the group {name}, and run this again with --finish.")
     };
-    let offsets = Vec::from_iter(learned.into_values());
-    let text = format!("Learned {} up to offsets {offsets:?}. {next}", settings.input_topic()?);
-    output.report(&json!({ "group": group, "offsets": offsets, "finished": finish }), text)
+    let (mut object, learned) = offsets_report(&cluster.names, &learned, "up to");
+    object["group"] = group.as_str().into();
+    object["finished"] = finish.into();
+    output.report(&object, format!("Learned {learned}. {next}"))
 }
 
 struct LearningBar(ProgressBar);

@@ -21,7 +21,7 @@ pub type KafkaGate = Engine<Gate, KafkaLog, Store>;
 pub fn connect(settings: &Settings) -> CliResult<Cluster> {
     settings.require_complete()?;
     let names = Names::new(settings.component()?)
-        .with(Topic::Input, settings.input.topic.as_deref())
+        .with_inputs(&settings.input_topics()?)
         .with(Topic::Output, settings.output.topic.as_deref())
         .with(Topic::Incident, settings.output.incident_topic.as_deref());
     Ok(Cluster::connect(settings.connection()?, names)?)
@@ -42,15 +42,17 @@ pub fn find(settings: &Settings) -> CliResult<(Cluster, Meta)> {
     let meta = meta.ok_or_else(|| {
         anyhow!("the component {name} has never started on these brokers. Check --component and --brokers")
     })?;
-    for (given, bound) in [(&settings.input.topic, &meta.input), (&settings.output.topic, &meta.output)] {
-        if let Some(given) = given.as_ref().filter(|given| *given != bound) {
+    let inputs = settings.input_topics().unwrap_or_default();
+    let other_input = inputs.into_iter().find(|given| !meta.input_names().iter().any(|bound| bound == given));
+    let other_output = settings.output.topic.as_deref().filter(|given| *given != meta.output);
+    for (given, bound) in [(other_input, &meta.listed_inputs().join(",")), (other_output, &meta.output)] {
+        if let Some(given) = given {
             return Err(CliError::usage(format!(
                 "the component {name} uses the topic {bound}, not {given}. Check --component"
             )));
         }
     }
-    cluster.names =
-        cluster.names.with(Topic::Input, Some(&meta.input)).with(Topic::Output, Some(&meta.output));
+    cluster.names = cluster.names.with_inputs(&meta.listed_inputs()).with(Topic::Output, Some(&meta.output));
     Ok((cluster, meta))
 }
 

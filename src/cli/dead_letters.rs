@@ -52,8 +52,9 @@ fn list_each(cluster: &Cluster, meta: &Meta, output: &mut Output) -> CliResult {
         output.object(&json!({
             "code": letter.text(kept::CODE),
             "error": letter.text(kept::ERROR),
-            "partition": letter.origin.partition,
-            "offset": letter.origin.offset,
+            "topic": letter.text(kept::TOPIC),
+            "partition": letter.partition,
+            "offset": letter.offset,
             "key": record.key.map(id_text::for_json),
             "commit_time": millis_text(record.timestamp_ms),
         }))
@@ -68,6 +69,7 @@ struct CodeSummary {
 }
 
 fn list_by_code(cluster: &Cluster, meta: &Meta, output: &mut Output) -> CliResult {
+    let names = meta.input_names();
     let mut summaries = BTreeMap::new();
     dead_letters::list(cluster, meta, &progress::steps(), |letter, record| -> CliResult {
         let empty = CodeSummary { count: 0, first_ms: i64::MAX, last_ms: i64::MIN, examples: Vec::new() };
@@ -76,7 +78,8 @@ fn list_by_code(cluster: &Cluster, meta: &Meta, output: &mut Output) -> CliResul
         summary.first_ms = summary.first_ms.min(record.timestamp_ms);
         summary.last_ms = summary.last_ms.max(record.timestamp_ms);
         if summary.examples.len() < EXAMPLES_PER_CODE {
-            summary.examples.push(format!("  {}  {}", letter.origin, printable(&letter.text(kept::ERROR))));
+            let origin = letter.origin(&names).named(&names);
+            summary.examples.push(format!("  {origin}  {}", printable(&letter.text(kept::ERROR))));
         }
         Ok(())
     })?;

@@ -12,7 +12,7 @@ use serde::Serialize;
 
 use super::{CliError, CliResult, Output, Settings, progress};
 use crate::component::ClusterApi;
-use crate::engine::Topic;
+
 use crate::kafka::{Cluster, Names};
 use crate::rule::id_text::{self, printable};
 use crate::trial::{Row, Source, Summary, Trial};
@@ -70,9 +70,9 @@ fn on_topic(trial: Trial, settings: &Settings, table: &mut Table) -> CliResult<S
         ));
     }
     let component = settings.component.as_deref().unwrap_or("dry-run");
-    let names = Names::new(component).with(Topic::Input, Some(settings.input_topic()?));
+    let names = Names::new(component).with_inputs(&settings.input_topics()?);
     let cluster = Cluster::connect(settings.connection()?, names)?;
-    let ranges = cluster.topic_ranges(Topic::Input)?;
+    let ranges = cluster.input_ranges()?;
     let bar = progress::over("Deciding", &ranges);
     let print = |rows: &[Row]| {
         bar.inc(rows.len() as u64);
@@ -93,6 +93,8 @@ struct JsonRow<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     line: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    topic: Option<&'static str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     partition: Option<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]
     offset: Option<i64>,
@@ -100,9 +102,9 @@ struct JsonRow<'a> {
 
 impl<'a> From<&Row<'a>> for JsonRow<'a> {
     fn from(row: &Row<'a>) -> Self {
-        let (line, partition, offset) = match row.source {
-            Source::Line(line) => (Some(line), None, None),
-            Source::Topic(origin) => (None, Some(origin.partition), Some(origin.offset)),
+        let (line, topic, partition, offset) = match row.source {
+            Source::Line(line) => (Some(line), None, None, None),
+            Source::Topic { topic, partition, offset } => (None, topic, Some(partition), Some(offset)),
         };
         Self {
             id: row.id.ok().map(id_text::for_json),
@@ -111,6 +113,7 @@ impl<'a> From<&Row<'a>> for JsonRow<'a> {
             error: row.id.err().map(|invalid| &*invalid.message),
             code: row.id.err().map(|invalid| invalid.code),
             line,
+            topic,
             partition,
             offset,
         }
@@ -139,7 +142,10 @@ impl Table<'_> {
         self.source.clear();
         let heading = match row.source {
             Source::Line(line) => write!(self.source, "{line}").map(|()| "LINE"),
-            Source::Topic(origin) => write!(self.source, "{origin}").map(|()| "RECORD"),
+            Source::Topic { topic, partition, offset } => {
+                self.source.extend(topic.into_iter().flat_map(|topic| [topic, ":"]));
+                write!(self.source, "{partition}:{offset}").map(|()| "RECORD")
+            }
         }?;
         if !std::mem::replace(&mut self.has_heading, true) {
             cells(self.output, [heading, "ACTION", "REASON"], "ID OR ERROR")?;

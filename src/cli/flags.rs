@@ -15,7 +15,7 @@ pub struct Flags {
     /// The scope of the state: letters, digits, `-` and `_`
     #[arg(long, global = true, value_name = "NAME")]
     component: Option<String>,
-    /// The topic to read
+    /// The topic to read, or several with commas between them
     #[arg(long, global = true, value_name = "TOPIC")]
     input: Option<String>,
     /// The topic to write

@@ -10,7 +10,7 @@ use super::output::printable;
 use super::{CliError, CliResult, Output, Settings, component, progress};
 use crate::component::commands::inspect::{self, IdHistory, IgnoredEvent};
 use crate::event::{millis_text, time_text};
-use crate::gate::Origin;
+use crate::gate::{NamedOrigin, Origin};
 use crate::rule::id_text;
 use crate::store::changelog::Entry;
 
@@ -56,29 +56,28 @@ struct ForwardedEvent {
     hash: Option<String>,
     commit_time: String,
     expires: String,
-    partition: u32,
-    offset: i64,
+    #[serde(flatten)]
+    origin: NamedOrigin,
 }
 
 #[derive(Serialize)]
 struct IgnoreRow {
     reason: String,
     commit_time: String,
-    partition: u32,
-    offset: i64,
+    #[serde(flatten)]
+    origin: NamedOrigin,
 }
 
 pub fn run(args: Args, settings: &Settings, output: &mut Output) -> CliResult {
     let (cluster, meta) = component::find(settings)?;
     let id = &*id_text::parse(args.id.as_encoded_bytes());
     let IdHistory { last, ignores, ignore_count } = inspect::run(&cluster, &meta, id, &progress::steps())?;
-    let last = last.map(|(commit_ms, entry)| LastEntry::new(entry, commit_ms));
+    let last = last.map(|(commit_ms, entry)| LastEntry::new(entry, commit_ms, &meta.input_names()));
     let found = matches!(last, Some(LastEntry::Forwarded(_)));
-    let row = |IgnoredEvent { reason, commit_ms, origin: Origin { partition, offset } }| IgnoreRow {
+    let row = |IgnoredEvent { reason, commit_ms, origin }| IgnoreRow {
         reason,
         commit_time: millis_text(commit_ms),
-        partition,
-        offset,
+        origin,
     };
     let ignores = ignores.into_iter().map(row).collect();
     let report = IdReport { bytes: id, id: id_text::for_json(id), found, last, ignores, ignore_count };
@@ -87,7 +86,7 @@ pub fn run(args: Args, settings: &Settings, output: &mut Output) -> CliResult {
 }
 
 impl LastEntry {
-    fn new(entry: Entry, commit_ms: i64) -> Self {
+    fn new(entry: Entry, commit_ms: i64, input_names: &[String]) -> Self {
         let commit_time = millis_text(commit_ms);
         let Entry::Forwarded(event) = entry else { return Self::Forgotten { commit_time } };
         let forward = ForwardedEvent {
@@ -96,8 +95,7 @@ impl LastEntry {
             hash: event.hash.map(|hash| hash.iter().map(|byte| format!("{byte:02x}")).collect()),
             commit_time,
             expires: millis_text(event.expires_ms),
-            partition: event.partition,
-            offset: event.offset,
+            origin: Origin::from_stored(event.partition, event.offset).named(input_names),
         };
         if entry.stored().live_at(component::now_ms()).is_some() {
             Self::Forwarded(forward)
@@ -134,8 +132,8 @@ impl fmt::Display for IdReport<'_> {
             (shown, all) if shown < all => write!(f, "\nIgnored, the last {shown} of {all}:"),
             _ => write!(f, "\nIgnored:"),
         }?;
-        self.ignores.iter().try_for_each(|IgnoreRow { reason, commit_time, partition, offset }| {
-            write!(f, "\n  {commit_time}  {:<9}  {partition}:{offset}", printable(reason))
+        self.ignores.iter().try_for_each(|IgnoreRow { reason, commit_time, origin }| {
+            write!(f, "\n  {commit_time}  {:<9}  {origin}", printable(reason))
         })
     }
 }
@@ -148,7 +146,7 @@ impl fmt::Display for ForwardedEvent {
             ("hash", self.hash.as_deref().unwrap_or("none, cleared by a tombstone")),
             ("committed", &self.commit_time),
             ("expires", &self.expires),
-            ("source", &format!("{}:{}", self.partition, self.offset)),
+            ("source", &self.origin.to_string()),
         ];
         rows.iter().try_for_each(|(name, value)| write!(f, "\n  {name:<10}  {value}"))
     }

@@ -8,6 +8,8 @@ use serde_json::{Value, json};
 
 use super::{CliError, CliResult};
 use crate::component::commands::requests::RequestStatus;
+use crate::engine::Offsets;
+use crate::kafka::Names;
 pub use crate::rule::id_text::{printable, steers_terminal};
 
 /// Buffered standard output. It is flushed when the command ends; flush it before a long wait too.
@@ -71,4 +73,18 @@ pub fn request_report(status: RequestStatus, count: u64, noun: &str, done: &str)
 
 pub fn counted(count: u64, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// The JSON and the text for offsets in the inputs.
+pub fn offsets_report(names: &Names, offsets: &Offsets, preposition: &str) -> (Value, String) {
+    let of = |input| {
+        offsets.iter().filter(move |(partition, _)| partition.topic == input).map(|(_, offset)| *offset)
+    };
+    let inputs = Vec::from_iter(names.inputs().map(|input| (names.topic(input), Vec::from_iter(of(input)))));
+    let texts = Vec::from_iter(
+        inputs.iter().map(|(name, offsets)| format!("{name} {preposition} offsets {offsets:?}")),
+    );
+    let object =
+        json!({ "offsets": Vec::from_iter(offsets.values()), "offsets_by_input": Value::from_iter(inputs) });
+    (object, texts.join(", and "))
 }

@@ -1,8 +1,9 @@
 //! `reset`: moves the input offsets and clears the state.
 
-use serde_json::json;
+use super::output::offsets_report;
 
 use super::{CliError, CliResult, Output, Settings, component, progress};
+use crate::component::binding::Meta;
 use crate::component::commands::reset::{self, ResetOptions, ResetTo};
 use crate::engine::Topic;
 
@@ -39,23 +40,22 @@ pub fn run(args: Args, settings: &Settings, output: &mut Output) -> CliResult {
     }
     let (mut cluster, before) = component::read_binding(settings)?;
     // Topics that the settings leave out come from the binding.
-    let input = settings
-        .input_topic()
-        .or_else(|missing| before.as_ref().map(|it| &*it.input).ok_or(missing))?
-        .to_owned();
+    let inputs =
+        settings.input_topics().or_else(|missing| before.as_ref().map(Meta::listed_inputs).ok_or(missing))?;
     let output_topic =
         settings.output_topic().or_else(|missing| before.as_ref().map(|it| &*it.output).ok_or(missing))?;
-    cluster.names = cluster.names.with(Topic::Input, Some(&input)).with(Topic::Output, Some(output_topic));
+    cluster.names = cluster.names.with_inputs(&inputs).with(Topic::Output, Some(output_topic));
     let session_timeout = settings.connection()?.session_timeout();
     let options = ResetOptions { to: args.to, keep_state: args.keep_state, session_timeout };
     let offsets =
         reset::run(&cluster, before, component::binding_spec(settings), options, &progress::steps())?;
 
-    let offsets = Vec::from_iter(offsets.into_values());
+    let (mut object, reads) = offsets_report(&cluster.names, &offsets, "from");
     let state = if args.keep_state { "kept" } else { "cleared" };
-    let text =
-        format!("The component {name} now reads {input} from offsets {offsets:?}. Its state is {state}.");
-    output.report(&json!({ "component": name, "input": input, "offsets": offsets, "state": state }), text)
+    object["component"] = name.into();
+    object["input"] = cluster.names.input_names().join(",").into();
+    object["state"] = state.into();
+    output.report(&object, format!("The component {name} now reads {reads}. Its state is {state}."))
 }
 
 fn parse_reset_to(text: &str) -> Result<ResetTo, &'static str> {

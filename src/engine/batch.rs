@@ -21,7 +21,7 @@ pub struct Batch {
     /// The records that were read, each with the start in `packed` of those written for it.
     sources: Vec<(usize, Partition, i64)>,
     /// Where each record is in `packed`, by topic and partition.
-    starts: [Vec<Vec<usize>>; Topic::ALL.len()],
+    starts: [Vec<Vec<usize>>; Topic::WRITTEN.len()],
 }
 
 /// One part of a transaction. The next begins only when the brokers have acknowledged it.
@@ -44,13 +44,13 @@ impl Batch {
             const OWN: &[Topic] = &[Changelog, Reroute, Ignored, DeadLetter, Meta];
             &[SendOffsets, Write(OWN), Write(&[Output, Incident]), Commit]
         } else {
-            &[SendOffsets, Write(&Topic::ALL), Commit]
+            &[SendOffsets, Write(&Topic::WRITTEN), Commit]
         }
     }
 
     #[inline]
     pub fn write(&mut self, topic: Topic, number: u32, record: &Record) {
-        let (starts, number) = (&mut self.starts[topic as usize], number as usize);
+        let (starts, number) = (&mut self.starts[topic.index()], number as usize);
         if starts.len() <= number {
             starts.resize_with(number + 1, Vec::new);
         }
@@ -68,7 +68,7 @@ impl Batch {
 
     /// The partition and offset of the record that caused the `index`-th write to `partition`.
     pub fn source(&self, partition: Partition, index: usize) -> Option<(Partition, i64)> {
-        let start = *self.starts[partition.topic as usize].get(partition.number as usize)?.get(index)?;
+        let start = *self.starts[partition.topic.index()].get(partition.number as usize)?.get(index)?;
         let &(_, partition, offset) =
             self.sources[..self.sources.partition_point(|it| it.0 <= start)].last()?;
         Some((partition, offset))
@@ -76,14 +76,14 @@ impl Batch {
 
     /// The partitions that the batch writes to, in order.
     pub fn partitions(&self) -> impl Iterator<Item = Partition> {
-        Topic::ALL.into_iter().zip(&self.starts).flat_map(|(topic, partitions)| {
+        Topic::WRITTEN.into_iter().zip(&self.starts).flat_map(|(topic, partitions)| {
             let written = (0..).zip(partitions).filter(|(_, starts)| !starts.is_empty());
             written.map(move |(number, _)| topic.at(number))
         })
     }
 
     pub fn records(&self, partition: Partition) -> impl Iterator<Item = Record<'_>> {
-        let starts = self.starts[partition.topic as usize].get(partition.number as usize);
+        let starts = self.starts[partition.topic.index()].get(partition.number as usize);
         let starts = starts.map(Vec::as_slice).unwrap_or_default().iter();
         starts.map(|&start| Record::unpack(&mut &self.packed[start..]).unwrap_or_default())
     }

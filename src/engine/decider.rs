@@ -2,16 +2,13 @@
 
 use std::time::Duration;
 
-use super::{Chunk, Fault, Partition, Shards, Transaction};
+use super::{Chunk, Fault, Shards, Transaction};
 use crate::store::State;
 
 pub trait Decider {
     /// What the decider does once a batch has committed, such as counting events or answering callers.
     /// The engine keeps it with the batch, and drops it if the batch fails.
     type Effects: Default;
-
-    /// What to read for these partitions of the group. The owned reroute partitions are always read.
-    fn inputs(&self, assigned: impl Iterator<Item = u32>) -> Vec<Partition>;
 
     /// Decides the chunk's records in order. The engine calls it whenever the shards are restored and the
     /// batch has room, also with an empty chunk, so a decider may take its work from elsewhere.

@@ -28,14 +28,14 @@ pub enum Fault {
 }
 
 impl Fault {
-    pub fn lost_offset(partition: Partition) -> Self {
+    pub fn lost_offset(partition: &str) -> Self {
         Self::needs_reset(
             partition,
             "has no committed offset: offsets expire when the gate is stopped for a week",
         )
     }
 
-    pub fn check_range(partition: Partition, offset: i64, bounds: &Range<i64>) -> Result<(), Self> {
+    pub fn check_range(partition: &str, offset: i64, bounds: &Range<i64>) -> Result<(), Self> {
         if (bounds.start..=bounds.end).contains(&offset) {
             return Ok(());
         }
@@ -51,7 +51,7 @@ impl Fault {
         ))
     }
 
-    fn needs_reset(partition: Partition, problem: &str) -> Self {
+    fn needs_reset(partition: &str, problem: &str) -> Self {
         Self::Fatal(format!(
             "{partition} {problem}. Choose where to go on with `dedup-gate reset --to earliest|latest|TIME --keep-state --yes`"
         ))

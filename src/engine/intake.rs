@@ -114,7 +114,7 @@ impl Intake {
 
 /// An input partition without an end was added after the ends were chosen, so none of it is read.
 fn end_of(ends: &Offsets, partition: Partition) -> i64 {
-    if partition.topic == Topic::Input { ends.get(&partition).copied().unwrap_or(0) } else { i64::MAX }
+    if partition.topic.is_input() { ends.get(&partition).copied().unwrap_or(0) } else { i64::MAX }
 }
 
 #[inline]

@@ -196,7 +196,7 @@ impl<D: Decider, L: Log, S: State> Engine<D, L, S> {
         self.pipeline.start_over(&self.ownership);
         self.pacing.discard_batch();
         self.intake.seek(Offsets::new());
-        self.recovery.begin(&mut self.log, self.decider.inputs(self.ownership.assigned()));
+        self.recovery.begin(&mut self.log);
         Pace::Now
     }
 

@@ -36,7 +36,7 @@ pub use chunk::{Chunk, Fetched};
 pub use decider::{CommitTimes, Decider, Halt, Progress};
 pub use draft::{Draft, Shards, Transaction};
 pub use fault::Fault;
-pub use layout::{Layout, TopicLimits};
+pub use layout::{InputLayout, Layout, Subscription, TopicLimits};
 pub use log::{Committed, Isolation, Log, Polled, Rebalance};
 pub use machine::{Engine, EngineSettings, Pace};
 pub use ownership::Ownership;

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use tracing::{info, warn};
 
-use super::{Layout, Partition, Rebalance, Topic};
+use super::{Layout, Partition, Rebalance, Subscription, Topic};
 
 #[derive(Debug, Default)]
 pub struct Ownership {
@@ -40,8 +40,18 @@ impl Ownership {
         self.version
     }
 
-    pub(super) fn assigned(&self) -> impl Iterator<Item = u32> {
-        self.assignment.iter().flatten().copied()
+    /// The input partitions that this instance reads.
+    pub(super) fn inputs(&self) -> Vec<Partition> {
+        match self.layout.subscription {
+            Subscription::Input => {
+                self.assignment.iter().flatten().map(|&it| Topic::FIRST_INPUT.at(it)).collect()
+            }
+            _ => self
+                .layout
+                .input_partitions()
+                .filter(|it| self.owns(it.number % self.layout.shards))
+                .collect(),
+        }
     }
 
     /// The partitions of `topic` for the owned shards.
@@ -70,8 +80,10 @@ impl Ownership {
             Rebalance::Revoked(partitions) => assigned.retain(|number| !partitions.contains(number)),
             Rebalance::Lost => self.assignment = None,
         }
+        let what =
+            if self.layout.subscription == Subscription::Input { "input partitions" } else { "shards" };
         match &self.assignment {
-            Some(partitions) => info!("Owning input partitions {:?}", Vec::from_iter(partitions)),
+            Some(partitions) => info!("Owning {what} {:?}", Vec::from_iter(partitions)),
             None => warn!("No longer in the group; joining again"),
         }
         self.version += 1;

@@ -5,7 +5,8 @@ use std::fmt;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Topic {
-    Input,
+    /// By its position in `input.topic`.
+    Input(u16),
     Output,
     Incident,
     Changelog,
@@ -16,9 +17,11 @@ pub enum Topic {
 }
 
 impl Topic {
-    /// In the order of their discriminants, so `topic as usize` indexes a table of them.
-    pub const ALL: [Self; 8] = [
-        Self::Input,
+    /// Its settings are the model for the topics that the gate creates.
+    pub const FIRST_INPUT: Self = Self::Input(0);
+
+    /// All but the inputs.
+    pub const WRITTEN: [Self; 7] = [
         Self::Output,
         Self::Incident,
         Self::Changelog,
@@ -28,9 +31,29 @@ impl Topic {
         Self::Meta,
     ];
 
+    /// Its position in a table of [`Topic::WRITTEN`] followed by the inputs.
+    #[inline]
+    pub fn index(self) -> usize {
+        match self {
+            Self::Output => 0,
+            Self::Incident => 1,
+            Self::Changelog => 2,
+            Self::Reroute => 3,
+            Self::Ignored => 4,
+            Self::DeadLetter => 5,
+            Self::Meta => 6,
+            Self::Input(position) => Self::WRITTEN.len() + usize::from(position),
+        }
+    }
+
+    #[inline]
+    pub fn is_input(self) -> bool {
+        matches!(self, Self::Input(_))
+    }
+
     pub fn name(self) -> &'static str {
         match self {
-            Self::Input => "input",
+            Self::Input(_) => "input",
             Self::Output => "output",
             Self::Incident => "incident",
             Self::Changelog => "changelog",
@@ -59,6 +82,13 @@ impl Topic {
 pub struct Partition {
     pub topic: Topic,
     pub number: u32,
+}
+
+impl Partition {
+    /// For messages. `input_name` is shown if this is an input's partition.
+    pub fn describe(self, input_name: &str) -> String {
+        if self.topic.is_input() { format!("{self} of {input_name}") } else { self.to_string() }
+    }
 }
 
 impl fmt::Display for Partition {

@@ -14,7 +14,7 @@ use std::ops::Range;
 use tracing::{info, warn};
 
 use super::flaw::Flaw;
-use super::{Fault, Isolation, Log, Offsets, Ownership, Partition, Polled, Topic};
+use super::{Fault, Isolation, Layout, Log, Offsets, Ownership, Partition, Polled, Topic};
 use crate::store::State;
 
 /// A replay that cannot read on starts the recovery again, but only this often. The partition may just be slow.
@@ -72,6 +72,8 @@ pub struct Recovery {
     committed: Offsets,
     /// The last such offsets that failed their check.
     doubted: Option<Offsets>,
+    /// Where to go on in each of them.
+    starts: Offsets,
     /// Each partition's first offset and its end.
     bounds: BTreeMap<Partition, Range<i64>>,
 }
@@ -107,9 +109,9 @@ impl Recovery {
     }
 
     /// Leaves [`Phase::Starting`]. All that was uncommitted must have been dropped.
-    pub fn begin(&mut self, log: &mut impl Log, inputs: Vec<Partition>) {
+    pub fn begin(&mut self, log: &mut impl Log) {
         log.start_over();
-        self.sources = inputs;
+
         self.phase = Phase::Checking;
     }
 
@@ -130,7 +132,7 @@ impl Recovery {
         let Some(layout) = with.log.check()? else { return Ok(None) };
         with.state.open(&layout.state_origin)?;
         with.ownership.set_layout(layout);
-        self.sources.extend(with.ownership.own(Topic::Reroute));
+        self.sources = [with.ownership.inputs(), with.ownership.own(Topic::Reroute)].concat();
         Ok(Some(match with.ownership.is_member() {
             true => Phase::Fencing,
             false if self.is_standby => Phase::Locating,
@@ -159,25 +161,28 @@ impl Recovery {
         let isolation = if is_exact { Isolation::Uncommitted } else { Isolation::Committed };
         let Some(bounds) = with.log.bounds(&partitions, isolation)? else { return Ok(None) };
         self.bounds = partitions.into_iter().zip(bounds).collect();
-        if let Err(fault) = self.check_offsets(with.ownership.layout().shards) {
-            // This instance may have been evicted since it fetched the offsets, and the next owner may have
-            // moved on and purged the reroute topic. So the fault stands only if they are still the same.
-            let is_confirmed = self.doubted.replace(self.committed.clone()).as_ref() == Some(&self.committed);
-            return if is_confirmed { Err(fault) } else { Ok(Some(Phase::Waiting)) };
+        let layout = with.ownership.layout();
+        let starts: Result<_, Fault> =
+            self.sources.iter().map(|&it| Ok((it, self.start_of(it, layout)?))).collect();
+        // This instance may have been evicted since it fetched the offsets, and the next owner may have
+        // moved on and purged the reroute topic. So a fault stands only if they are still the same.
+        if starts.is_err() && self.doubted.replace(self.committed.clone()).as_ref() != Some(&self.committed) {
+            return Ok(Some(Phase::Waiting));
         }
+        self.starts = starts?;
         Ok(Some(match is_member {
             true => Phase::Restoring(self.replay(with, &own)?),
             false => Phase::Warming(self.replay(with, &others)?),
         }))
     }
 
-    /// Only a partition that was added after the first start may lack an offset.
-    fn check_offsets(&self, shards: u32) -> Result<(), Fault> {
-        self.sources.iter().try_for_each(|&source| match self.committed.get(&source) {
-            None if source.number >= shards => Ok(()),
-            None => Err(Fault::lost_offset(source)),
-            Some(&offset) => Fault::check_range(source, offset, &self.bounds[&source]),
-        })
+    fn start_of(&self, source: Partition, layout: &Layout) -> Result<i64, Fault> {
+        let (name, bounds) = (layout.describe(source), &self.bounds[&source]);
+        match (self.committed.get(&source), layout.first_offset(source)) {
+            (Some(&offset), _) => Fault::check_range(&name, offset, bounds).map(|()| offset),
+            (None, Some(first)) => Ok(first.min(bounds.end).max(bounds.start)),
+            (None, None) => Err(Fault::lost_offset(&name)),
+        }
     }
 
     /// Starts reading each changelog from where its shard's local state ends, and returns their ends.
@@ -269,8 +274,11 @@ impl Recovery {
 
     /// Where deciding goes on in the sources of the chosen topics.
     pub fn start_offsets(&self, is_chosen: impl Fn(Topic) -> bool) -> Offsets {
-        let start = |source| self.committed.get(source).copied().unwrap_or(self.bounds[source].start);
-        self.sources.iter().filter(|it| is_chosen(it.topic)).map(|source| (*source, start(source))).collect()
+        self.starts
+            .iter()
+            .filter(|(source, _)| is_chosen(source.topic))
+            .map(|(source, start)| (*source, *start))
+            .collect()
     }
 
     fn ends(&self, partitions: &[Partition]) -> Offsets {

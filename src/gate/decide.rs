@@ -37,15 +37,10 @@ impl Verdict<'_> {
 }
 
 /// Reused from record to record.
+#[derive(Default)]
 pub struct Buffers {
     keeper: Keeper,
     request: Vec<u8>,
-}
-
-impl Buffers {
-    pub fn new(input_topic: &str) -> Self {
-        Self { keeper: Keeper::new(input_topic), request: Vec::new() }
-    }
 }
 
 pub struct Deciding<'a, 't> {
@@ -91,7 +86,7 @@ impl Deciding<'_, '_> {
                 hash: facts.hash,
                 time_ns: decision.time_ns,
                 expires_ms: self.transaction.now_ms.saturating_add(retention_ms),
-                partition: request.origin.partition,
+                partition: request.origin.stored_partition(),
                 offset: request.origin.offset,
             };
             self.transaction.put(id, key, Entry::Forwarded(forwarded));
@@ -124,9 +119,10 @@ impl Deciding<'_, '_> {
         let partition = request.origin.partition % self.transaction.layout().shards;
         self.keep(Topic::DeadLetter, partition, request, Why::invalid(invalid));
         self.report_incident(request, Some(invalid));
+        let input_names = &self.transaction.layout().input_names;
         let reported = &mut self.transaction.effects().tally.dead_letters;
         if reported.len() < REPORTED_DEAD_LETTERS {
-            reported.push((request.origin, invalid.clone()));
+            reported.push((request.origin.named(input_names), invalid.clone()));
         }
     }
 
@@ -140,7 +136,11 @@ impl Deciding<'_, '_> {
         if let Some(invalid) = output_refuses(layout, record, self.transaction.now_ms) {
             return Err(invalid);
         }
-        self.transaction.write(Topic::Output, output_partition(layout, record, id, origin.partition), record);
+        self.transaction.write(
+            Topic::Output,
+            output_partition(layout, self.settings.placement, record, id, origin.partition),
+            record,
+        );
         self.transaction.effects().tally.forwarded_timestamps_ms.push(record.timestamp_ms);
         Ok(())
     }
@@ -160,15 +160,17 @@ impl Deciding<'_, '_> {
             Ok(()) => self.transaction.layout().of(topic),
             Err(_) => &TopicLimits { max_bytes: 0, ..TopicLimits::default() },
         };
-        let record = self.buffers.keeper.keep(&request.record, request.origin, why, limits);
+        let input_topic = request.origin.topic(&self.transaction.layout().input_names);
+        let record = self.buffers.keeper.keep(&request.record, input_topic, request.origin, why, limits);
         self.transaction.write(topic, partition, &record);
     }
 
     fn report_incident(&mut self, request: &Request, cause: Option<&Invalid>) {
+        let input_names = &self.transaction.layout().input_names;
         if let Err(why) = self.transaction.check_not_refused(Topic::Incident) {
-            warn!("Record {} gets no incident. {}", request.origin, why.message);
+            warn!("Record {} gets no incident. {}", request.origin.named(input_names), why.message);
         } else if let Some(reporter) = &self.settings.incidents {
-            Incident { reporter, input_topic: &self.settings.input_topic, request, cause }
+            Incident { reporter, input_topic: request.origin.topic(input_names), request, cause }
                 .write(self.transaction);
         }
     }

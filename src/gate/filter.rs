@@ -8,9 +8,9 @@ use tracing::warn;
 use super::decide::{Buffers, Deciding, Verdict};
 use super::prepare::{Preparer, Share};
 use super::reroute::{self, Request};
-use super::{GateSettings, Span, Tally, Watcher};
+use super::{GateSettings, NamedOrigin, Span, Tally, Watcher};
 use crate::engine::{
-    Chunk, CommitTimes, Decider, Fault, Halt, Partition, Progress, RateLimit, Shards, Topic, Transaction,
+    Chunk, CommitTimes, Decider, Fault, Halt, Progress, RateLimit, Shards, Topic, Transaction,
 };
 use crate::rule::{Invalid, OnInvalid, Reason};
 use crate::store::State;
@@ -42,7 +42,7 @@ impl Gate {
         Self {
             watcher,
             shares: std::iter::repeat_with(Share::default).take(threads.max(1)).collect(),
-            buffers: Buffers::new(&settings.input_topic),
+            buffers: Buffers::default(),
             dead_letter_log: RateLimit::default(),
             unlogged_dead_letters: 0,
             settings,
@@ -60,16 +60,17 @@ impl Gate {
         let Self { settings, shares, buffers, .. } = self;
         let shares = Preparer { settings, shards, now_ms: transaction.now_ms }.prepare(chunk, shares)?;
         let stops_at_invalid = settings.rule.settings().on_invalid == OnInvalid::Stop && !settings.learning;
+        let layout = transaction.layout();
         let mut deciding = Deciding { settings, buffers, transaction };
         let mut progress = Progress { decided: 0, halt: None };
         for (fetched, prepared) in chunk.fetched.iter().zip(shares.iter().flat_map(Share::prepared)) {
-            let request = Request::of(fetched, chunk.record(fetched))?;
+            let request = Request::of(layout, fetched, chunk.record(fetched))?;
             deciding.transaction.begin_record(fetched);
             let outcome = deciding.act(&request, prepared);
             if let Err(invalid) = &outcome {
                 // A record in the reroute topic has no other copy for an operator to deal with.
-                if stops_at_invalid && fetched.partition.topic == Topic::Input {
-                    progress.halt = Some(stop_at(&request, invalid, settings));
+                if stops_at_invalid && fetched.partition.topic.is_input() {
+                    progress.halt = Some(stop_at(request.origin.named(&layout.input_names), invalid));
                     break;
                 }
                 deciding.dead_letter(&request, invalid);
@@ -81,7 +82,12 @@ impl Gate {
             }
             progress.decided += 1;
         }
-        reroute::write_receipts(chunk, progress.decided, transaction);
+        for run in chunk.fetched[..progress.decided].chunk_by(|a, b| a.partition == b.partition) {
+            match run[0].partition.topic {
+                Topic::Input(position) => transaction.effects().tally.count_read(position, run.len()),
+                _ => reroute::write_receipt(chunk, run, transaction),
+            }
+        }
         Ok(progress)
     }
 
@@ -99,10 +105,6 @@ impl Gate {
 impl Decider for Gate {
     type Effects = Effects;
 
-    fn inputs(&self, assigned: impl Iterator<Item = u32>) -> Vec<Partition> {
-        assigned.map(|number| Topic::Input.at(number)).collect()
-    }
-
     fn decide(
         &mut self,
         chunk: &Chunk,
@@ -112,8 +114,9 @@ impl Decider for Gate {
         let tracer = self.watcher.traces().then(|| self.watcher.clone());
         self.decide_each(chunk, shards, transaction, |verdict, transaction| {
             let Request { record, origin, .. } = verdict.request;
+            let named = || origin.named(&transaction.layout().input_names);
             if let Some(span) =
-                tracer.as_ref().and_then(|tracer| tracer.span(record, *origin, verdict.reason()))
+                tracer.as_ref().and_then(|tracer| tracer.span(record, &named, verdict.reason()))
             {
                 transaction.effects().spans.push(span);
                 transaction.add_effects_bytes(SPAN_BYTES);
@@ -128,10 +131,10 @@ impl Decider for Gate {
     }
 }
 
-fn stop_at(request: &Request, invalid: &Invalid, settings: &GateSettings) -> Halt {
+fn stop_at(NamedOrigin { topic, partition, offset, .. }: NamedOrigin, invalid: &Invalid) -> Halt {
     Halt::Stop(Fault::Fatal(format!(
-        "record {} of {} is invalid: {}. All before it is committed. \
+        "record {partition}:{offset} of {topic} is invalid: {}. All before it is committed. \
          Fix the rule, or set rule.on_invalid to dead-letter",
-        request.origin, settings.input_topic, invalid.message
+        invalid.message
     )))
 }

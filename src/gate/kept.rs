@@ -13,7 +13,7 @@ pub const ERROR: &str = "dedup-gate.error";
 pub const CODE: &str = "dedup-gate.code";
 pub const ID: &str = "dedup-gate.id";
 pub const REASON: &str = "dedup-gate.reason";
-const TOPIC: &str = "dedup-gate.topic";
+pub const TOPIC: &str = "dedup-gate.topic";
 const PARTITION: &str = "dedup-gate.partition";
 const OFFSET: &str = "dedup-gate.offset";
 const TIMESTAMP: &str = "dedup-gate.timestamp";
@@ -35,39 +35,35 @@ impl<'a> Why<'a> {
 /// Builds kept records in buffers that it reuses.
 #[derive(Default)]
 pub struct Keeper {
-    input_topic: String,
     headers: HeadersBuf,
     digits: Vec<u8>,
 }
 
 impl Keeper {
-    pub fn new(input_topic: &str) -> Self {
-        Self { input_topic: input_topic.to_owned(), ..Self::default() }
-    }
-
     /// A record that is too large for `limits`, or was too large to read, is kept as a pointer into the input.
     pub fn keep<'a>(
         &'a mut self,
         record: &Record<'a>,
+        input_topic: &str,
         origin: Origin,
         why: Why,
         limits: &TopicLimits,
     ) -> Record<'a> {
         self.headers.clear();
         record.headers.for_each(|header| self.headers.push(header.name, header.value));
-        self.explain(record, origin, why);
+        self.explain(record, input_topic, origin, why);
         let is_whole = record.headers.stand_in_for().is_none();
         if is_whole && limits.fits(&Record { headers: self.headers.as_headers(), ..*record }) {
             return Record { headers: self.headers.as_headers(), ..*record };
         }
         self.headers.clear();
         self.push_number(Headers::TRUNCATED, record.full_size() as i64);
-        self.explain(record, origin, why);
+        self.explain(record, input_topic, origin, why);
         Record { headers: self.headers.as_headers(), ..Record::default() }
     }
 
-    fn explain(&mut self, record: &Record, origin: Origin, why: Why) {
-        for (name, value) in why.0.into_iter().chain([(TOPIC, self.input_topic.as_bytes())]) {
+    fn explain(&mut self, record: &Record, input_topic: &str, origin: Origin, why: Why) {
+        for (name, value) in why.0.into_iter().chain([(TOPIC, input_topic.as_bytes())]) {
             self.headers.push(name.as_bytes(), Some(value));
         }
         self.push_number(PARTITION, origin.partition.into());
@@ -85,7 +81,8 @@ impl Keeper {
 /// A record read back from the dead-letter or the ignored topic.
 #[derive(Clone, Copy, Debug)]
 pub struct Kept<'a> {
-    pub origin: Origin,
+    pub partition: u32,
+    pub offset: i64,
     /// The input record's.
     pub timestamp_ms: i64,
     record: Record<'a>,
@@ -95,10 +92,18 @@ impl<'a> Kept<'a> {
     /// `None` for a record that the gate did not write.
     pub fn read(record: &Record<'a>) -> Option<Self> {
         Some(Self {
-            origin: Origin { partition: number(record, PARTITION)?, offset: number(record, OFFSET)? },
+            partition: number(record, PARTITION)?,
+            offset: number(record, OFFSET)?,
             timestamp_ms: number(record, TIMESTAMP)?,
             record: *record,
         })
+    }
+
+    /// A topic that is not among `input_names` was replaced by the first at a reset.
+    pub fn origin(&self, input_names: &[String]) -> Origin {
+        let input =
+            input_names.iter().position(|name| self.record.headers.get(TOPIC) == Some(name.as_bytes()));
+        Origin { input: input.unwrap_or(0) as u16, partition: self.partition, offset: self.offset }
     }
 
     pub fn text(&self, header: &str) -> String {
@@ -145,14 +150,17 @@ mod tests {
         let record =
             Record { key: Some(b"k"), value: Some(&value), headers: headers.as_headers(), timestamp_ms: 9 };
         let (origin, invalid) =
-            (Origin { partition: 1, offset: 2 }, Invalid { code: "c", message: "m".into() });
+            (Origin { input: 1, partition: 1, offset: 2 }, Invalid { code: "c", message: "m".into() });
         for (max_bytes, expected) in [(4000, Some(record)), (1000, None)] {
             let (mut keeper, limits) =
-                (Keeper::new("in"), TopicLimits { max_bytes, ..TopicLimits::default() });
-            let letter = keeper.keep(&record, origin, Why::invalid(&invalid), &limits);
+                (Keeper::default(), TopicLimits { max_bytes, ..TopicLimits::default() });
+            let letter = keeper.keep(&record, "in", origin, Why::invalid(&invalid), &limits);
             assert!(limits.fits(&letter));
             let kept = Kept::read(&letter).unwrap();
-            assert_eq!((kept.origin, kept.text(ERROR), kept.text(CODE)), (origin, "m".into(), "c".into()));
+            assert_eq!(
+                (kept.origin(&["old".into(), "in".into()]), kept.text(ERROR), kept.text(CODE)),
+                (origin, "m".into(), "c".into())
+            );
             assert_eq!(kept.original(&mut HeadersBuf::default()), expected);
         }
     }

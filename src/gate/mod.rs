@@ -23,7 +23,7 @@ mod watcher;
 pub use decide::{Judged, Verdict};
 pub use filter::{Effects, Gate};
 pub use lookup::Lookup;
-pub use origin::Origin;
+pub use origin::{NamedOrigin, Origin};
 pub use output::output_refuses;
 pub use settings::{GateSettings, Incidents, KeepIgnored};
 pub use watcher::{Span, Tally, Watcher};

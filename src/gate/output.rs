@@ -1,16 +1,26 @@
 //! Where a forwarded record goes, and whether the output topic takes it.
 
-use crate::engine::{Layout, Topic};
+use crate::engine::{Layout, Subscription, Topic};
 use crate::event::Record;
-use crate::rule::{Invalid, murmur2_partition};
+use crate::rule::{Invalid, Placement, murmur2_partition};
 
 /// Allows for the time that a record takes to reach the broker.
 const TRANSIT_MS: i64 = 60_000;
 
 #[inline]
-pub fn output_partition(layout: &Layout, record: &Record, id: &[u8], input_partition: u32) -> u32 {
+pub fn output_partition(
+    layout: &Layout,
+    placement: Placement,
+    record: &Record,
+    id: &[u8],
+    input_partition: u32,
+) -> u32 {
     let partitions = layout.of(Topic::Output).partitions;
     match record.key {
+        // Inputs with different partition counts have one key on different partitions. In the output it needs one.
+        Some(key) if layout.keeps_partitions && layout.subscription != Subscription::Input => {
+            placement.home(key, partitions).unwrap_or(input_partition % partitions)
+        }
         Some(_) if layout.keeps_partitions => input_partition % partitions,
         key => murmur2_partition(key.unwrap_or(id), partitions),
     }

@@ -98,7 +98,11 @@ impl<S: State> Preparer<'_, S> {
         share.keys.clear();
         share.committed.clear();
         for fetched in records {
-            let slot = self.read(share, fetched, &Request::of(fetched, chunk.record(fetched))?);
+            let slot = self.read(
+                share,
+                fetched,
+                &Request::of(self.shards.ownership.layout(), fetched, chunk.record(fetched))?,
+            );
             share.slots.push(slot);
         }
         Ok(self.shards.state.get_many(&share.keys, &mut share.committed)?)

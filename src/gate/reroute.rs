@@ -5,13 +5,15 @@
 //!    1       1           4               8          bytes, little-endian
 //! ```
 //!
+//! The input's number is in the top 12 bits of the input partition.
+//!
 //! The group's offsets say which records are done, but the offsets can be lost before those records are
 //! purged. So the transaction that acts on a command's request also writes a **receipt** to the same
 //! partition, which says that all before an offset is done. A receipt is encoded as a request to forget
 //! no id, which every release can read.
 
 use super::{Effects, Origin};
-use crate::engine::{Chunk, Fault, Fetched, Partition, Topic, Transaction};
+use crate::engine::{Chunk, Fault, Fetched, Layout, Partition, Topic, Transaction};
 use crate::event::Record;
 
 const VERSION: u8 = 1;
@@ -38,11 +40,15 @@ pub struct Request<'a> {
 impl<'a> Request<'a> {
     /// What a record of the input or of the reroute topic asks for.
     #[inline]
-    pub fn of(&Fetched { partition, offset, .. }: &Fetched, record: Record<'a>) -> Result<Self, Fault> {
+    pub fn of(
+        layout: &Layout,
+        &Fetched { partition, offset, .. }: &Fetched,
+        record: Record<'a>,
+    ) -> Result<Self, Fault> {
         if partition.topic == Topic::Reroute {
             return Self::decode(&record).ok_or_else(|| Fault::unreadable(partition, offset));
         }
-        Ok(Self { kind: Kind::Event, origin: Origin { partition: partition.number, offset }, record })
+        Ok(Self { kind: Kind::Event, origin: Origin::new(layout, partition, offset), record })
     }
 
     pub fn forget(id: &'a [u8]) -> Self {
@@ -57,7 +63,7 @@ impl<'a> Request<'a> {
     pub fn receipt(partition: Partition, offset: i64) -> Self {
         Self {
             kind: Kind::Forget,
-            origin: Origin { partition: partition.number, offset },
+            origin: Origin { input: 0, partition: partition.number, offset },
             record: Record::default(),
         }
     }
@@ -71,7 +77,7 @@ impl<'a> Request<'a> {
     pub fn encode<'b>(&self, buffer: &'b mut Vec<u8>) -> Record<'b> {
         buffer.clear();
         buffer.extend_from_slice(&[VERSION, self.kind as u8]);
-        buffer.extend_from_slice(&self.origin.partition.to_le_bytes());
+        buffer.extend_from_slice(&self.origin.stored_partition().to_le_bytes());
         buffer.extend_from_slice(&self.origin.offset.to_le_bytes());
         self.record.pack(buffer);
         Record { value: Some(buffer), ..Record::default() }
@@ -85,25 +91,22 @@ impl<'a> Request<'a> {
         let (offset, mut rest) = rest.split_first_chunk()?;
         Some(Self {
             kind: *[Kind::Event, Kind::Replay, Kind::Resend, Kind::Forget].get(usize::from(*kind))?,
-            origin: Origin { partition: u32::from_le_bytes(*partition), offset: i64::from_le_bytes(*offset) },
+            origin: Origin::from_stored(u32::from_le_bytes(*partition), i64::from_le_bytes(*offset)),
             record: Record::unpack(&mut rest)?,
         })
     }
 }
 
-/// Writes a receipt wherever the chunk's first `decided` records include a command's request. Events need
-/// none: if one is decided twice, the state drops the repeat.
+/// For a `run` of one reroute partition's records that have been acted on. Only a command's request needs a
+/// receipt: if an event is decided twice, the state drops the repeat.
 #[inline]
-pub(super) fn write_receipts(chunk: &Chunk, decided: usize, transaction: &mut Transaction<Effects>) {
+pub(super) fn write_receipt(chunk: &Chunk, run: &[Fetched], transaction: &mut Transaction<Effects>) {
     let is_from_command = |fetched| {
         Request::decode(&chunk.record(fetched)).is_some_and(|it| it.kind != Kind::Event && !it.is_receipt())
     };
-    for run in chunk.fetched[..decided].chunk_by(|a, b| a.partition == b.partition) {
-        let Fetched { partition, offset, .. } = run[run.len() - 1];
-        if partition.topic == Topic::Reroute && run.iter().any(is_from_command) {
-            let receipt = Request::receipt(partition, offset + 1);
-            transaction.write(Topic::Reroute, partition.number, &receipt.encode(&mut Vec::new()));
-        }
+    if let Some(last) = run.last().filter(|_| run.iter().any(is_from_command)) {
+        let receipt = Request::receipt(last.partition, last.offset + 1);
+        transaction.write(Topic::Reroute, last.partition.number, &receipt.encode(&mut Vec::new()));
     }
 }
 
@@ -117,7 +120,8 @@ mod tests {
         let mut headers = HeadersBuf::default();
         headers.push(b"h", None);
         let record = Record { key: None, value: Some(b""), headers: headers.as_headers(), timestamp_ms: 7 };
-        let request = Request { kind: Kind::Resend, origin: Origin { partition: 3, offset: 4 }, record };
+        let request =
+            Request { kind: Kind::Resend, origin: Origin { input: 0, partition: 3, offset: 4 }, record };
         let mut buffer = Vec::new();
         let encoded = request.encode(&mut buffer);
         let (zeros, null) = ([0; 7], [0xff; 4]);

@@ -9,7 +9,7 @@ use crate::rule::{Placement, Rule};
 #[derive(Clone, Debug)]
 pub struct GateSettings {
     pub rule: Rule,
-    pub input_topic: String,
+
     pub placement: Placement,
     pub retention: Duration,
     pub keep_ignored: KeepIgnored,

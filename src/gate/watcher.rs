@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::Origin;
+use super::NamedOrigin;
 use crate::event::Record;
 use crate::rule::{Invalid, Reason};
 
@@ -17,7 +17,12 @@ pub trait Watcher: Send + Sync {
     }
 
     /// Starts the trace of a decided event, if it is sampled.
-    fn span(&self, _record: &Record, _origin: Origin, _reason: Reason) -> Option<Box<dyn Span>> {
+    fn span(
+        &self,
+        _record: &Record,
+        _origin: &dyn Fn() -> NamedOrigin,
+        _reason: Reason,
+    ) -> Option<Box<dyn Span>> {
         None
     }
 }
@@ -42,5 +47,15 @@ pub struct Tally {
     /// The record timestamp of each forwarded event.
     pub forwarded_timestamps_ms: Vec<i64>,
     /// The batch's first few dead letters.
-    pub dead_letters: Vec<(Origin, Invalid)>,
+    pub dead_letters: Vec<(NamedOrigin, Invalid)>,
+    /// The records read from each input, in the order of `input.topic`.
+    pub read: Vec<u64>,
+}
+
+impl Tally {
+    pub(super) fn count_read(&mut self, input: u16, records: usize) {
+        let input = usize::from(input);
+        self.read.resize(self.read.len().max(input + 1), 0);
+        self.read[input] += records as u64;
+    }
 }

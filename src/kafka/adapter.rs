@@ -22,7 +22,7 @@ pub fn topics(names: &Names, max_message_bytes: impl Fn(Topic) -> usize) -> Topi
         is_compressed: topic != Topic::Changelog,
         has_append_time: topic.has_append_time(),
     };
-    Topics::new(Topic::ALL.map(|topic| (topic, names.topic(topic), options(topic))))
+    Topics::new(names.in_use().map(|topic| (topic, names.topic(topic), options(topic))))
 }
 
 /// For clients that only read.
@@ -40,7 +40,7 @@ fn read_limits(topic: Topic) -> RecordLimits {
         kept_headers: Headers::EXPLAINING,
     };
     match topic {
-        Topic::Input => input,
+        Topic::Input(_) => input,
         // A request may be its record's only copy. Only release 0.1.0 could send one past the limit.
         Topic::Reroute => RecordLimits { bytes: usize::MAX, ..input },
         _ => RecordLimits {

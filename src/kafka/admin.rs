@@ -72,7 +72,7 @@ impl Cluster {
             .map_err(|error| self.admin_fault("create topics", error))?;
         // With too few brokers there, the others may be restarting.
         let lacks_brokers = |topic: &NewTopic| {
-            let metadata = admin.fetch_metadata(Some(self.names.topic(Topic::Input)), TIMEOUT).ok();
+            let metadata = admin.fetch_metadata(Some(self.names.topic(Topic::FIRST_INPUT)), TIMEOUT).ok();
             metadata.is_none_or(|metadata| metadata.brokers().len() < topic.replicas as usize)
         };
         let interpret = |(topic, answer): (&NewTopic, Result<(), native::Error>)| match answer.err() {

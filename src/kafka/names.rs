@@ -4,11 +4,11 @@ use rdkafka::{Offset, TopicPartitionList};
 
 use crate::engine::{Fault, Offsets, Partition, Topic};
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct Names {
     component: String,
-    /// Indexed by `Topic as usize`. Empty for a topic that is not in use.
-    topics: [String; Topic::ALL.len()],
+    /// Indexed by [`Topic::index`]. Empty for a topic that is not in use.
+    topics: Vec<String>,
 }
 
 impl Names {
@@ -16,16 +16,35 @@ impl Names {
         [Topic::Meta, Topic::Changelog, Topic::Reroute, Topic::Ignored, Topic::DeadLetter];
 
     pub fn new(component: &str) -> Self {
-        let mut names = Self { component: component.into(), ..Self::default() };
+        let mut names =
+            Self { component: component.into(), topics: vec![String::new(); Topic::WRITTEN.len()] };
         for topic in Self::OWN_TOPICS {
-            names.topics[topic as usize] = names.own(topic.name());
+            names.topics[topic.index()] = names.own(topic.name());
         }
         names
     }
 
     pub fn with(mut self, topic: Topic, name: Option<&str>) -> Self {
-        self.topics[topic as usize] = name.unwrap_or_default().into();
+        self.topics[topic.index()] = name.unwrap_or_default().into();
         self
+    }
+
+    pub fn with_inputs(mut self, names: &[&str]) -> Self {
+        self.topics.splice(Topic::WRITTEN.len().., names.iter().map(|&name| name.into()));
+        self
+    }
+
+    pub fn input_names(&self) -> &[String] {
+        &self.topics[Topic::WRITTEN.len()..]
+    }
+
+    pub fn inputs(&self) -> impl Iterator<Item = Topic> + use<> {
+        (0..self.input_names().len() as u16).map(Topic::Input)
+    }
+
+    /// For messages.
+    pub fn describe(&self, partition: Partition) -> String {
+        partition.describe(self.topic(partition.topic))
     }
 
     pub fn component(&self) -> &str {
@@ -43,11 +62,11 @@ impl Names {
     }
 
     pub fn topic(&self, topic: Topic) -> &str {
-        &self.topics[topic as usize]
+        &self.topics[topic.index()]
     }
 
     pub fn in_use(&self) -> impl Iterator<Item = Topic> {
-        Topic::ALL.into_iter().filter(|&topic| !self.topic(topic).is_empty())
+        self.inputs().chain(Topic::WRITTEN).filter(|&topic| !self.topic(topic).is_empty())
     }
 
     pub(crate) fn list(

@@ -28,7 +28,7 @@ impl Writer {
     pub fn send(cluster: &Cluster, layout: &Layout, batch: &Batch) -> Result<(), Fault> {
         let mut writer = Self::unstarted(cluster, layout, None, "")?;
         writer.producer.start_epoch().map_err(cannot("start writing"))?;
-        writer.write(batch, &Topic::ALL).map(drop)
+        writer.write(batch, &Topic::WRITTEN).map(drop)
     }
 
     /// For a command. It fences any other writer with this `id`, and finishes the last transaction
@@ -64,7 +64,11 @@ impl Writer {
     }
 
     fn unstarted(cluster: &Cluster, layout: &Layout, id: Option<&str>, group: &str) -> Result<Self, Fault> {
-        let topics = adapter::topics(&cluster.names, |topic| layout.of(topic).max_bytes);
+        let topics =
+            adapter::topics(
+                &cluster.names,
+                |topic| if topic.is_input() { 0 } else { layout.of(topic).max_bytes },
+            );
         let producer = Producer::new(&cluster.connection, topics, id).map_err(cannot("start writing"))?;
         Ok(Self { producer, cluster: cluster.clone(), group: group.into() })
     }
@@ -82,7 +86,7 @@ impl Writer {
         partitions.iter().for_each(|partition| batch.write(partition.topic, partition.number, &record));
         let failed = cannot("ask for the brokers' time");
         self.producer.begin(&self.group, batch.partitions()).map_err(&failed)?;
-        self.write(&batch, &Topic::ALL).inspect_err(|_| self.producer.try_abort(BEST_EFFORT_TIMEOUT))?;
+        self.write(&batch, &Topic::WRITTEN).inspect_err(|_| self.producer.try_abort(BEST_EFFORT_TIMEOUT))?;
         self.producer.end(TransactionResult::Abort).map_err(failed)?;
         self.broker_time().map(BrokerTime::now_ms).ok_or_else(|| {
             let prefix = self.cluster.names.own("");
@@ -176,7 +180,10 @@ impl Writer {
 
 /// All that a gate may have written to. End offsets cannot tell, since they leave out unreplicated records.
 fn gate_partitions(cluster: &Cluster, layout: &Layout) -> Vec<Partition> {
-    partitions_of(layout, cluster.names.in_use().filter(|topic| !matches!(topic, Topic::Input | Topic::Meta)))
+    partitions_of(
+        layout,
+        cluster.names.in_use().filter(|topic| !matches!(topic, Topic::Input(_) | Topic::Meta)),
+    )
 }
 
 fn partitions_of(layout: &Layout, topics: impl IntoIterator<Item = Topic>) -> Vec<Partition> {

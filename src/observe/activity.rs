@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use serde::Serialize;
 
 use crate::engine::Status;
-use crate::gate::Tally;
+use crate::gate::{NamedOrigin, Tally};
 use crate::kafka::Lag;
 use crate::rule::{Action, Reason};
 
@@ -37,8 +37,8 @@ pub struct CountsPerSecond {
 #[derive(Clone, Serialize)]
 pub struct RecentDeadLetter {
     at_ms: i64,
-    partition: u32,
-    offset: i64,
+    #[serde(flatten)]
+    origin: NamedOrigin,
     code: &'static str,
     /// It may quote the record.
     pub error: Option<String>,
@@ -84,8 +84,7 @@ impl RecentActivity {
         for (origin, invalid) in &tally.dead_letters {
             self.dead_letters.push_front(RecentDeadLetter {
                 at_ms: now_ms,
-                partition: origin.partition,
-                offset: origin.offset,
+                origin: origin.clone(),
                 code: invalid.code,
                 error: Some(invalid.message.clone()),
             });
@@ -97,7 +96,7 @@ impl RecentActivity {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::gate::Origin;
+
     use crate::rule::Invalid;
 
     #[test]
@@ -116,8 +115,8 @@ mod tests {
         let mut tally = Tally::default();
         tally.events[Reason::NewerData as usize] = 2;
         tally.events[Reason::SameData as usize] = 3;
-        tally.dead_letters.push((Origin::default(), Invalid { code: "bad", message: "Bad".into() }));
         let mut activity = RecentActivity::new();
+        tally.dead_letters.push((NamedOrigin::default(), Invalid { code: "bad", message: "Bad".into() }));
         for now_ms in (0..1_000_000).step_by(250) {
             activity.committed(&tally, now_ms);
         }

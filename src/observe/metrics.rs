@@ -26,6 +26,8 @@ pub struct Metrics {
     registry: Registry,
     /// Indexed by `Reason as usize`.
     pub events: Vec<IntCounter>,
+    /// In the order of `input.topic`.
+    input_records: Vec<IntCounter>,
     pub same_time_conflicts: IntCounter,
     pub rerouted: IntCounter,
     /// Indexed by `Throttled as usize`.
@@ -47,10 +49,12 @@ pub struct Metrics {
 }
 
 impl Metrics {
-    pub fn new(component: &str) -> Result<Self> {
+    pub fn new(component: &str, inputs: &[&str]) -> Result<Self> {
         let labels = HashMap::from([("component".into(), component.into())]);
         let new = Registrar(Registry::new_custom(Some("dedup_gate".into()), Some(labels))?);
         let events = new.counters("events_total", "Committed decisions.", &["action", "reason"])?;
+        let read =
+            new.counters("input_records_total", "Committed records read from an input.", &["topic"])?;
         let transactions =
             new.counters("transactions_total", "Transactions by how they ended.", &["result"])?;
         let throttled =
@@ -62,6 +66,7 @@ impl Metrics {
             events: Reason::ALL
                 .map(|reason| events.with_label_values(&[reason.action().name(), reason.name()]))
                 .into(),
+            input_records: inputs.iter().map(|topic| read.with_label_values(&[topic])).collect(),
             same_time_conflicts: new
                 .counter("same_time_conflicts_total", "Events with other content at the stored time.")?,
             rerouted: new.counter("rerouted_total", "Events sent to the instance that owns their id.")?,
@@ -97,8 +102,10 @@ impl Metrics {
     }
 
     pub fn committed(&self, tally: &Tally, took: Duration, now_ms: i64) {
-        for (counter, count) in self.events.iter().zip(tally.events) {
-            counter.inc_by(count);
+        for (counter, count) in
+            self.events.iter().zip(&tally.events).chain(self.input_records.iter().zip(&tally.read))
+        {
+            counter.inc_by(*count);
         }
         self.same_time_conflicts.inc_by(tally.same_time_conflicts);
         self.rerouted.inc_by(tally.rerouted);

@@ -14,7 +14,7 @@ use parking_lot::{Mutex, MutexGuard};
 
 use crate::engine::{Listener, Status, Throttled};
 use crate::event::Record;
-use crate::gate::{Origin, Span, Tally, Watcher};
+use crate::gate::{NamedOrigin, Span, Tally, Watcher};
 use crate::kafka::Lag;
 use crate::rule::Reason;
 use crate::settings::{self, Settings};
@@ -51,7 +51,7 @@ impl Observer {
             state_dir: settings.state.dir.clone(),
         };
         let observer = Arc::new(Self {
-            metrics: Metrics::new(&identity.component)?,
+            metrics: Metrics::new(&identity.component, &settings.input_topics()?)?,
             traces: Traces::from_environment(&identity).map_err(settings::Error)?,
             activity: Mutex::new(RecentActivity::new()),
             identity,
@@ -107,7 +107,12 @@ impl Watcher for Observer {
         self.traces.is_some()
     }
 
-    fn span(&self, record: &Record, origin: Origin, reason: Reason) -> Option<Box<dyn Span>> {
+    fn span(
+        &self,
+        record: &Record,
+        origin: &dyn Fn() -> NamedOrigin,
+        reason: Reason,
+    ) -> Option<Box<dyn Span>> {
         self.traces.as_ref()?.span(record, origin, reason)
     }
 }

@@ -74,24 +74,25 @@ impl Settings {
     }
 
     fn topic_limits(&self) -> Vec<(&'static str, bool, &'static str)> {
-        let topics = [
-            ("input.topic", self.input.topic.as_deref()),
+        let inputs =
+            self.input_topics().unwrap_or_default().into_iter().map(|name| ("input.topic", Some(name)));
+        let topics = Vec::from_iter(inputs.chain([
             ("output.topic", self.output.topic.as_deref()),
             ("output.incident_topic", self.output.incident_topic.as_deref()),
-        ];
+        ]));
         let mut limits = Vec::new();
         for (index, &(key, topic)) in topics.iter().enumerate() {
             let Some(name) = topic else { continue };
             limits.extend([
                 (
                     key,
-                    is_name(topic, "-_.", LONGEST_TOPIC) && name != "." && name != "..",
-                    "expected one topic's name: up to 249 letters (a-z, A-Z), digits, `.`, `-` and `_`",
+                    is_name(topic, "-_.", LONGEST_TOPIC) && !["", ".", ".."].contains(&name),
+                    "expected a topic's name: up to 249 letters (a-z, A-Z), digits, `.`, `-` and `_`",
                 ),
                 (
                     key,
                     topics[..index].iter().all(|(_, earlier)| *earlier != topic),
-                    "the input, output and incident topics must differ",
+                    "the input, output and incident topics must all differ",
                 ),
                 (key, !self.is_own_topic(name), "the gate uses that topic itself"),
             ]);

@@ -93,6 +93,8 @@ impl KafkaSettings {
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct InputSettings {
+    /// One topic, or several with commas between them.
+    #[serde(deserialize_with = "values::comma_separated")]
     pub topic: Option<String>,
     pub start: InputStart,
 }
@@ -197,6 +199,10 @@ impl Settings {
         self.input.topic.as_deref().ok_or_else(|| missing("input.topic", "--input"))
     }
 
+    pub fn input_topics(&self) -> Result<Vec<&str>, Error> {
+        Ok(self.input_topic()?.split(',').collect())
+    }
+
     pub fn output_topic(&self) -> Result<&str, Error> {
         self.output.topic.as_deref().ok_or_else(|| missing("output.topic", "--output"))
     }
@@ -221,7 +227,7 @@ impl Settings {
         };
         Ok(GateSettings {
             rule: self.compiled_rule()?,
-            input_topic: self.input_topic()?.into(),
+
             placement: self.state.placement,
             retention: self.state.retention,
             keep_ignored: self.output.keep_ignored,

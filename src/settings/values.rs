@@ -83,6 +83,17 @@ pub fn as_list(text: &str) -> Option<Vec<String>> {
     text.parse::<toml::Value>().ok()?.try_into().ok()
 }
 
+/// Takes a list, or names with commas between them, and keeps them with commas and no spaces.
+pub fn comma_separated<'de, D: Deserializer<'de>>(from: D) -> Result<Option<String>, D::Error> {
+    let names = match Value::deserialize(from)? {
+        Value::Null => Vec::new(),
+        Value::String(text) => as_list(&text).unwrap_or(vec![text]),
+        list => Vec::deserialize(list).map_err(D::Error::custom)?,
+    };
+    let names = Vec::from_iter(names.iter().flat_map(|text| text.split(',')).map(str::trim));
+    Ok((!names.is_empty()).then(|| names.join(",")))
+}
+
 pub fn expected(what: &str, text: &str) -> String {
     format!("expected {what}, not `{text}`")
 }

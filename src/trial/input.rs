@@ -8,9 +8,9 @@ use anyhow::Context;
 use super::entries::Entries;
 use super::row::Provenance;
 use super::{Row, Source, Summary, Trial, entry};
-use crate::engine::{Fault, Partition};
+use crate::engine::{Fault, Partition, Topic};
 use crate::event::{Invalid, Record};
-use crate::gate::Origin;
+
 use crate::kafka::Cluster;
 
 impl Trial {
@@ -46,7 +46,7 @@ impl Trial {
         }
     }
 
-    /// `ranges` has one entry for each of the topic's partitions. `refuse` may declare a record invalid.
+    /// `ranges` has one entry for each partition of the inputs. `refuse` may declare a record invalid.
     pub fn on_topic<E: From<Fault>>(
         mut self,
         cluster: &Cluster,
@@ -54,13 +54,23 @@ impl Trial {
         refuse: impl Fn(&Record) -> Option<Invalid>,
         mut report: impl FnMut(&[Row]) -> Result<(), E>,
     ) -> Result<Summary, E> {
+        // The names live as long as the process, so that a source can be copied freely.
+        let names: &[String] = cluster.names.input_names().to_vec().leak();
+        // Partitions of inputs with different counts say nothing of each other.
+        let (most, inputs) = (ranges.iter().map(|(it, _)| it.number + 1).max().unwrap_or(0), names.len());
+        let is_uniform = ranges.len() == most as usize * inputs;
         cluster.scan(ranges, |partition, offset, record| {
-            let source = Source::Topic(Origin { partition: partition.number, offset });
-            let provenance = Provenance { source, partition: Some(partition.number), is_value_only: false };
+            let topic = Some(&*names[partition.topic.index() - Topic::WRITTEN.len()]).filter(|_| inputs > 1);
+            let source = Source::Topic { topic, partition: partition.number, offset };
+            let provenance = Provenance {
+                source,
+                partition: is_uniform.then_some(partition.number),
+                is_value_only: false,
+            };
             self.add(provenance, refuse(record).map_or(Ok(*record), Err));
             if self.is_full() { report(&self.decide()?) } else { Ok(()) }
         })?;
         report(&self.decide()?)?;
-        Ok(self.finish(Some(ranges.len() as u32)))
+        Ok(self.finish(Some(most)))
     }
 }

@@ -2,21 +2,30 @@
 
 use std::fmt;
 
-use crate::gate::Origin;
 use crate::rule::{Invalid, Reason};
 
 /// Where a record was read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Source {
     Line(u64),
-    Topic(Origin),
+    /// `topic` is set if there are several.
+    Topic {
+        topic: Option<&'static str>,
+        partition: u32,
+        offset: i64,
+    },
 }
 
 impl fmt::Display for Source {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Line(line) => write!(formatter, "line {line}"),
-            Self::Topic(origin) => write!(formatter, "record {origin}"),
+            Self::Topic { topic: None, partition, offset } => {
+                write!(formatter, "record {partition}:{offset}")
+            }
+            Self::Topic { topic: Some(topic), partition, offset } => {
+                write!(formatter, "record {topic}:{partition}:{offset}")
+            }
         }
     }
 }

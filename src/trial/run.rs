@@ -53,7 +53,7 @@ impl Trial {
         };
         let settings = GateSettings {
             rule,
-            input_topic: String::new(),
+
             placement: state.placement,
             // Nothing expires during a dry run.
             retention: Duration::MAX,
@@ -76,7 +76,7 @@ impl Trial {
 
     pub(super) fn add(&mut self, provenance: Provenance, record: Result<Record, Invalid>) {
         let (partition, index) =
-            (Topic::Input.at(provenance.partition.unwrap_or(0)), self.results.queued.len());
+            (Topic::FIRST_INPUT.at(provenance.partition.unwrap_or(0)), self.results.queued.len());
         // An empty record keeps an unreadable one's turn. It has no id, so it changes no state.
         self.chunk.push(partition, index as i64, record.as_ref().unwrap_or(&Record::default()));
         self.results.queued.push((provenance, record.err()));

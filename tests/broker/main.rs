@@ -10,6 +10,7 @@ mod clock;
 mod dry_run;
 mod flaws;
 mod harness;
+mod inputs;
 mod local_state;
 mod metadata;
 mod nothing_vanishes;

@@ -9,9 +9,10 @@ use crate::support::{self, Cluster, Pipeline, eventually};
 fn the_gate_and_the_harness_both_look_again() {
     let pipeline = Pipeline::new(Cluster::shared(), 1);
     let connection = ConnectionConfig::new(pipeline.cluster.brokers(), Default::default());
-    let names = Names::new(&pipeline.component).with(Topic::Input, Some(&pipeline.input));
+    let names = Names::new(&pipeline.component).with_inputs(&[&pipeline.input]);
     let gates = kafka::Cluster::connect(connection, names).unwrap();
-    let gate_sees = |count| gates.ends(&Topic::Input.partitions(count), Isolation::Committed).unwrap().len();
+    let gate_sees =
+        |count| gates.ends(&Topic::FIRST_INPUT.partitions(count), Isolation::Committed).unwrap().len();
     let harness = pipeline.cluster.offsets("nobody", support::Isolation::Uncommitted);
     assert_eq!((gate_sees(1), harness.ends(&pipeline.input, 1)), (1, Some(vec![0])));
     pipeline.cluster.grow_topic(&pipeline.input, 2);

@@ -89,7 +89,7 @@ enum State {
 
 impl Broker {
     pub fn new(shards: u32) -> Self {
-        let partitions = [Topic::Input, Topic::Reroute].map(|topic| topic.partitions(shards)).concat();
+        let partitions = [Topic::FIRST_INPUT, Topic::Reroute].map(|topic| topic.partitions(shards)).concat();
         let input =
             [("cleanup.policy", "delete"), ("retention.ms", "-1"), ("message.timestamp.type", "CreateTime")];
         Self {
@@ -98,7 +98,7 @@ impl Broker {
             consumer_is_running: false,
             offsets: [(GATE_GROUP.into(), partitions.into_iter().map(|partition| (partition, 0)).collect())]
                 .into(),
-            topics: [(Topic::Input, (shards, config(&input)))].into(),
+            topics: [(Topic::FIRST_INPUT, (shards, config(&input)))].into(),
             history: Vec::new(),
             refused: BTreeSet::new(),
             sabotage: None,
@@ -113,7 +113,7 @@ impl Broker {
     pub fn partition_count(&self, topic: Topic) -> Option<u32> {
         self.topics
             .get(&topic)
-            .map(|(count, _)| if topic == Topic::Input { self.group.partitions } else { *count })
+            .map(|(count, _)| if topic == Topic::FIRST_INPUT { self.group.partitions } else { *count })
     }
 
     /// Appends the batch's records for `topics`, and returns where they end in each partition.
@@ -226,7 +226,7 @@ impl Broker {
     /// Whether all input and all that was rerouted is decided for good.
     pub fn is_finished(&self) -> bool {
         let mut sources =
-            self.logs.keys().filter(|partition| matches!(partition.topic, Topic::Input | Topic::Reroute));
+            self.logs.keys().filter(|partition| matches!(partition.topic, Topic::Input(_) | Topic::Reroute));
         let offset = |partition| self.offsets.get(GATE_GROUP)?.get(partition).copied();
         self.is_settled()
             && sources.all(|partition| offset(partition) == Some(self.high_watermark(*partition)))

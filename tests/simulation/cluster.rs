@@ -67,7 +67,7 @@ impl SimulatedCluster {
             interlude: None,
             broker,
             world,
-            names: Names::new("sim").with(Topic::Input, Some("input")).with(Topic::Output, Some("output")),
+            names: Names::new("sim").with_inputs(&["input"]).with(Topic::Output, Some("output")),
             random: random.into(),
             slept: Cell::default(),
         }
@@ -232,7 +232,7 @@ impl ClusterApi for SimulatedCluster {
 
     fn send(&self, batch: &Batch) -> Result<(), Fault> {
         self.change(["before writing the binding", "after writing the binding"], |broker| {
-            broker.write(None, batch, &Topic::ALL);
+            broker.write(None, batch, &Topic::WRITTEN);
         })
     }
 
@@ -308,15 +308,15 @@ impl CommandProducer for SimulatedProducer<'_> {
             }
             Some(Sabotage::ResetOffsetsFirst) if is_reset => {
                 self.transact(group, &batch.offsets, batch, &[])?;
-                return self.transact(group, &none, batch, &Topic::ALL);
+                return self.transact(group, &none, batch, &Topic::WRITTEN);
             }
             Some(Sabotage::ReplayPurgesFirst) if group != GATE_GROUP => self.cluster.purge(&batch.offsets)?,
             Some(Sabotage::RequestSentTwice) if group == GATE_GROUP && !is_reset => {
-                self.transact(group, &none, batch, &Topic::ALL)?;
+                self.transact(group, &none, batch, &Topic::WRITTEN)?;
             }
             _ => {}
         }
-        self.transact(group, &batch.offsets, batch, &Topic::ALL)
+        self.transact(group, &batch.offsets, batch, &Topic::WRITTEN)
     }
 
     fn close(self: Box<Self>) {}

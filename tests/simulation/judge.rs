@@ -158,7 +158,7 @@ impl Judge {
             for record in (start..end).filter_map(|offset| broker.committed_record(source, offset)) {
                 let Some(task) = task_in(source.topic, &record) else { continue };
                 works.entry(id_of(task)).or_default().tasks.push((source, task));
-                if source.topic == Topic::Input {
+                if source.topic.is_input() {
                     let count = self.counts.entry(task).or_default();
                     count.least = count.least.max(count.done) + 1;
                     count.most = count.least;
@@ -213,7 +213,8 @@ impl Judge {
                 return Err(format!("{task:?} was carried out once too often"));
             }
             if let Task::Decide(serial) = task
-                && let Some(latest) = self.latest.insert((id, table.events[serial].origin.partition), task)
+                && let Some(latest) =
+                    self.latest.insert((id, table.events[serial].origin.stored_partition()), task)
                 && table.must_precede(task, latest)
             {
                 return Err(format!("{latest:?} overtook {task:?}, of the same id and partition"));
@@ -226,7 +227,11 @@ impl Judge {
     fn rewound(&mut self, events: &[Event], offsets: &Offsets) -> Result<(), String> {
         let (keeps_state, first_serial) = self.reset;
         let was_read = |event: &Event, offsets: &Offsets| {
-            event.origin.offset < offsets.get(&Topic::Input.at(event.origin.partition)).copied().unwrap_or(0)
+            event.origin.offset
+                < offsets
+                    .get(&Topic::Input(event.origin.input).at(event.origin.partition))
+                    .copied()
+                    .unwrap_or(0)
         };
         for (serial, event) in events.iter().enumerate() {
             let is_ahead = !was_read(event, offsets);
@@ -269,7 +274,7 @@ impl Judge {
                 offsets.clone().into_iter().filter(|&(it, offset)| it.topic == topic && offset > 0),
             )
         };
-        if read(consumer, Topic::Input) != read(&self.learned, Topic::Input) {
+        if read(consumer, Topic::FIRST_INPUT) != read(&self.learned, Topic::FIRST_INPUT) {
             return Err(format!(
                 "the consumer read up to {consumer:?}, but the gate learned {:?}",
                 self.learned
@@ -296,7 +301,7 @@ impl Judge {
 
 /// The task in a record of the input or the reroute topic. Receipts hold none.
 pub fn task_in(topic: Topic, record: &Record) -> Option<Task> {
-    if topic == Topic::Input {
+    if topic.is_input() {
         return Some(Task::Decide(record.timestamp_ms as usize));
     }
     let Request { kind, record, .. } = Request::decode(record)?;

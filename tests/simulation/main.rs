@@ -42,6 +42,13 @@ fn every_event_is_decided_once_and_in_order_through_any_fault() {
 }
 
 #[test]
+fn so_is_every_event_of_several_inputs() {
+    for seed in seeds(500) {
+        run(seed, Scenario::SeveralInputs);
+    }
+}
+
+#[test]
 fn planned_stops_and_starts_show_uncommitted_readers_nothing_twice() {
     for seed in seeds(500) {
         let world = run(seed, Scenario::Planned);

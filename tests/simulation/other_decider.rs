@@ -7,8 +7,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use dedup_gate::engine::{
-    Chunk, CommitTimes, Decider, Engine, EngineSettings, Fault, Layout, Partition, Progress, Shards, Topic,
-    Transaction,
+    Chunk, CommitTimes, Decider, Engine, EngineSettings, Fault, Layout, Progress, Shards, Subscription,
+    Topic, Transaction,
 };
 use dedup_gate::event::Record;
 use dedup_gate::rule::{IdHash, Reason};
@@ -46,10 +46,6 @@ struct Grants {
 impl Decider for Grants {
     type Effects = Vec<u32>;
 
-    fn inputs(&self, _: impl Iterator<Item = u32>) -> Vec<Partition> {
-        Vec::new()
-    }
-
     fn decide(
         &mut self,
         chunk: &Chunk,
@@ -82,7 +78,12 @@ fn run(seed: u64, conduct: Conduct) -> Vec<u32> {
     let broker = Rc::new(RefCell::new(Broker::new(SHARDS)));
     let granted = Rc::new(RefCell::new(Vec::new()));
     let start = |random: &mut fastrand::Rng| {
-        let layout = Layout { shards: SHARDS, ..Layout::default() };
+        let layout = Layout {
+            shards: SHARDS,
+            subscription: Subscription::Shards,
+            inputs: Vec::new(),
+            ..Layout::default()
+        };
         let mut client = Client::new(broker.clone(), layout, random.u64(..), random.fork());
         client.failure_rate = 5;
         let settings =

@@ -86,7 +86,7 @@ impl Table<'_> {
                 && !self.displaced.contains(&Task::Decide(serial))
         };
         a < b
-            && self.events[a].origin.partition == self.events[b].origin.partition
+            && self.events[a].origin.stored_partition() == self.events[b].origin.stored_partition()
             && is_ordered(a)
             && is_ordered(b)
     }

@@ -8,7 +8,9 @@ use std::time::Duration;
 
 use dedup_gate::component::binding::{BindingSpec, InstanceBinding};
 use dedup_gate::component::commands::adopt::LearningRun;
-use dedup_gate::engine::{Engine, EngineSettings, Layout, Pace, Topic};
+use dedup_gate::engine::{
+    Engine, EngineSettings, InputLayout, Layout, Pace, Subscription, Topic, TopicLimits,
+};
 use dedup_gate::event::Record;
 use dedup_gate::gate::{Gate, GateSettings, KeepIgnored, Origin};
 use dedup_gate::rule::{Placement, Rule, RuleSettings};
@@ -26,6 +28,8 @@ pub const IDS: u32 = 12;
 pub const ADOPTER: usize = 3;
 /// How many records the output's first partition holds before an adoption.
 pub const EARLIER_OUTPUT: i64 = 2;
+/// How many more partitions than the first a second input has.
+const WIDER_BY: u32 = 3;
 const BUSY_TICKS: u32 = 500;
 const MAX_TICKS: u32 = 10_000;
 const MAX_EVENTS: usize = 200;
@@ -43,6 +47,9 @@ pub enum Scenario {
     /// Gates start and stop, and nothing fails.
     Planned,
     Faults,
+    /// Faults, on two inputs with different partition counts, in a group that is assigned shards.
+    SeveralInputs,
+
     /// Faults, the real binding, and an operator who runs commands.
     Commands,
 }
@@ -190,8 +197,13 @@ impl World {
         let (random, serial) = (&mut self.random, self.events.len());
         let mut broker = self.broker.borrow_mut();
         let id = random.u32(..IDS);
-        let partition =
-            if id % 2 == 0 { id / 2 % self.shards } else { random.u32(..broker.group.partitions) };
+        let (input, partition) = match (self.scenario, id % 2) {
+            (Scenario::SeveralInputs, 0) if id % 4 == 0 => (1, id / 2 % (self.shards + WIDER_BY)),
+            (Scenario::SeveralInputs, 1) if random.bool() => (1, random.u32(..self.shards + WIDER_BY)),
+            (_, 0) => (0, id / 2 % self.shards),
+            (Scenario::SeveralInputs, _) => (0, random.u32(..self.shards)),
+            _ => (0, random.u32(..broker.group.partitions)),
+        };
         let (time, content) = ((serial + random.usize(..20)) / 4, random.u8(..4));
         let is_valid = random.u8(..30) > 0;
         let subject = if is_valid { id.to_string() } else { String::new() };
@@ -203,15 +215,15 @@ impl World {
         // The timestamp travels with the record, so it serves as its serial number.
         let record =
             Record { value: Some(value.as_bytes()), timestamp_ms: serial as i64, ..Record::default() };
-        let offset = broker.append(None, Topic::Input.at(partition), &record);
-        self.events.push(Event { id, origin: Origin { partition, offset }, time, content, is_valid });
+        let offset = broker.append(None, Topic::Input(input).at(partition), &record);
+        self.events.push(Event { id, origin: Origin { input, partition, offset }, time, content, is_valid });
     }
 
     /// The consumer that is to be adopted reads on. Now and then the gate purges the reroute topic.
     fn consume_and_purge(&mut self) {
         let mut broker = self.broker.borrow_mut();
         if broker.consumer_is_running {
-            let input = Topic::Input.at(self.random.u32(..broker.group.partitions));
+            let input = Topic::FIRST_INPUT.at(self.random.u32(..broker.group.partitions));
             let offsets = [(input, broker.high_watermark(input))].into();
             broker.commit(CONSUMER_GROUP, &offsets);
         }
@@ -285,7 +297,6 @@ impl World {
         let learning = spec.adopting.is_some();
         let settings = GateSettings {
             rule: Rule::compile(&spec.rule).unwrap(),
-            input_topic: "input".into(),
             placement: spec.placement,
             retention: match self.broker.borrow().sabotage {
                 Some(Sabotage::LateExpiry) => spec.retention * 2,
@@ -303,7 +314,16 @@ impl World {
             threads: 1,
         };
         let instance = *machine.instance.get_or_insert_with(|| random.u64(..));
-        let layout = Layout { shards: self.shards, ..Layout::default() };
+        let mut layout = Layout { shards: self.shards, ..Layout::default() };
+        if self.scenario == Scenario::SeveralInputs {
+            let limits = |partitions| TopicLimits { partitions, ..TopicLimits::default() };
+            layout.subscription = Subscription::Shards;
+            layout
+                .topics
+                .splice(Topic::FIRST_INPUT.index().., [self.shards, self.shards + WIDER_BY].map(limits));
+            layout.inputs = [0, 1].map(|number| InputLayout { number, starts: Vec::new() }).into();
+            layout.input_names = ["input", "mirror"].map(String::from).into();
+        }
         let mut client = Client::new(self.broker.clone(), layout, instance, random.fork());
         client.is_learning = learning;
         if self.scenario != Scenario::Planned && !self.is_calm {

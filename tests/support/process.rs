@@ -39,6 +39,13 @@ impl Finished {
         self
     }
 
+    /// Asserts exit code 0, and that standard output holds each of `words`.
+    #[track_caller]
+    pub fn assert_prints(self, words: &[&str]) {
+        let stdout = self.assert(0, &[]).stdout;
+        assert!(words.iter().all(|word| stdout.contains(word)), "expected {words:?} in:\n{stdout}");
+    }
+
     pub fn json_lines(&self) -> Vec<serde_json::Value> {
         self.stdout.lines().map(|line| serde_json::from_str(line).expect("a line of JSON")).collect()
     }

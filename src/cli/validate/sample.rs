@@ -25,8 +25,9 @@ pub fn check(
 ) -> CliResult {
     let mut first_ahead = None;
     let sampled = decide(cluster, settings, layout, |row| {
-        if let (Source::Topic(origin), Err(_)) = (row.source, row.id)
-            && Some(&origin.offset) >= decided.get(&Topic::Input.at(origin.partition))
+        if let (Source::Topic { topic, partition, offset }, Err(_)) = (row.source, row.id)
+            && let input = cluster.names.inputs().find(|&it| topic == Some(cluster.names.topic(it)))
+            && Some(&offset) >= decided.get(&input.unwrap_or(Topic::FIRST_INPUT).at(partition))
         {
             first_ahead.get_or_insert(row.source);
         }
@@ -45,7 +46,7 @@ fn decide(
     layout: &Layout,
     mut judge: impl FnMut(&Row),
 ) -> CliResult<Summary> {
-    let mut ranges = cluster.topic_ranges(Topic::Input)?;
+    let mut ranges = cluster.input_ranges()?;
     let share = (SAMPLE_OFFSETS / ranges.len().max(1) as i64).max(10);
     ranges.iter_mut().for_each(|(_, held)| held.start = held.start.max(held.end - share));
     let bar = progress::over("Sampling", &ranges);

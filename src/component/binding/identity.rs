@@ -23,9 +23,9 @@ fn is_known(id: &str) -> bool {
 }
 
 impl Meta {
-    fn first_id(&self, topic: Topic) -> Option<&String> {
+    fn first_id(&self, topic: Topic, name: &str) -> Option<&String> {
         match topic {
-            Topic::Input => Some(&self.input_id),
+            Topic::Input(_) if self.inputs.is_empty() && name == self.input => Some(&self.input_id),
             Topic::Changelog => Some(&self.changelog_id),
             Topic::Reroute => Some(&self.reroute_id),
             _ => None,
@@ -33,7 +33,7 @@ impl Meta {
     }
 
     fn known_id(&self, topic: Topic, name: &str) -> Option<&String> {
-        self.first_id(topic).into_iter().chain(self.topic_ids.get(name)).find(|id| is_known(id))
+        self.first_id(topic, name).into_iter().chain(self.topic_ids.get(name)).find(|id| is_known(id))
     }
 
     /// Whether the topic of this `name` was deleted, or recreated, since it was bound.
@@ -89,16 +89,17 @@ impl<'a> TopicSnapshot<'a> {
                 topic.name()
             )));
         }
-        match self.partitions(Topic::Input) {
-            Some(partitions) if meta.placement == Placement::InputPartition && partitions != meta.shards => {
-                Err(Fault::Fatal(format!(
+        for input in self.cluster.names().inputs().filter(|_| meta.placement == Placement::InputPartition) {
+            if let Some(partitions) = self.partitions(input).filter(|&partitions| partitions != meta.shards) {
+                return Err(Fault::Fatal(format!(
                     "{} now has {partitions} partitions, not {}, so ids have moved to other shards under \
-                     state.placement = input-partition. Clear the state with {RESET}",
-                    meta.input, meta.shards
-                )))
+                     state.placement = input-partition, which needs one partition count in all inputs. Clear the state with {RESET}",
+                    self.cluster.names().topic(input),
+                    meta.shards
+                )));
             }
-            _ => Ok(()),
         }
+        Ok(())
     }
 
     /// A warning for each lost topic that the gate can do without.
@@ -125,7 +126,8 @@ impl<'a> TopicSnapshot<'a> {
         warnings.iter().for_each(|warning| warn!("{warning}"));
         let mut meta = snapshot.with_ids(meta, &lost);
         if lost.contains(&Topic::Output) {
-            meta.keeps_partitions = snapshot.partitions(Topic::Output) == snapshot.partitions(Topic::Input);
+            meta.keeps_partitions =
+                snapshot.partitions(Topic::Output) == Some(snapshot.cluster.widest_input()?);
         }
         Ok(meta)
     }
@@ -173,7 +175,7 @@ impl<'a> TopicSnapshot<'a> {
 
 fn is_essential(topic: Topic, meta: &Meta) -> bool {
     match topic {
-        Topic::Input | Topic::Changelog | Topic::Reroute => true,
+        Topic::Input(_) | Topic::Changelog | Topic::Reroute => true,
         // Cleared state does not claim that any event is in the output.
         Topic::Output => meta.stage != Stage::Cleared,
         Topic::Incident | Topic::Ignored | Topic::DeadLetter | Topic::Meta => false,

@@ -4,29 +4,51 @@ use parking_lot::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 use tracing::warn;
 
-use super::{BindingSpec, Meta};
-use crate::component::ClusterApi;
+use super::{BindingSpec, Meta, inputs};
+use crate::component::cluster::{ClusterApi, ends};
 use crate::component::transactions::{REPLAY_ID, REQUEST_ID_PREFIX, RESET_ID, replay_group};
-use crate::engine::{Fault, Layout, Topic};
+use crate::engine::{Fault, Isolation, Layout, Offsets, Topic};
 use crate::kafka::{Binding, Cluster};
 
 pub struct InstanceBinding<C> {
     cluster: C,
     spec: BindingSpec,
     has_started: AtomicBool,
+    /// The end of the `meta` topic when it last held no second input.
+    meta_end: Mutex<Offsets>,
     /// The result of the last check. It is cleared when `verify` reports a change.
     last: Mutex<Option<(Meta, Layout)>>,
 }
 
 impl<C: ClusterApi> InstanceBinding<C> {
     pub fn new(cluster: C, spec: BindingSpec) -> Self {
-        Self { cluster, spec, has_started: AtomicBool::new(false), last: Mutex::default() }
+        Self {
+            cluster,
+            spec,
+            has_started: AtomicBool::new(false),
+            meta_end: Mutex::default(),
+            last: Mutex::default(),
+        }
+    }
+
+    /// Whether another instance has given the component its second input, so that this one must leave the group.
+    fn has_gained_inputs(&self, checked: &Meta) -> Result<bool, Fault> {
+        let cluster: &dyn ClusterApi = &self.cluster;
+        if !checked.inputs.is_empty() {
+            return Ok(false);
+        }
+        let end = ends(&cluster.ranges(&[Topic::Meta.at(0)], Isolation::Committed)?);
+        if *self.meta_end.lock() != end && Meta::read(cluster)?.is_some_and(|meta| !meta.inputs.is_empty()) {
+            return Ok(true);
+        }
+        *self.meta_end.lock() = end;
+        Ok(false)
     }
 
     /// Binds the component at the first call. Later calls check that the binding still holds.
     pub fn bind_or_recheck(&self) -> Result<Layout, Fault> {
         let check = if self.has_started.load(Ordering::Relaxed) { super::recheck } else { super::bind };
-        let meta = check(&self.cluster, &self.spec)?;
+        let meta = inputs::finish_change(&self.cluster, check(&self.cluster, &self.spec)?)?;
         let layout = super::layout(&self.cluster, &meta)?;
         self.has_started.store(true, Ordering::Relaxed);
         let before = self.last.lock().replace((meta, layout.clone()));
@@ -48,7 +70,7 @@ impl Binding for InstanceBinding<Cluster> {
         let recovering = || Fault::Kafka("a recovery is checking them".into());
         let Some(last @ (meta, layout)) = &self.last.lock().clone() else { return Err(recovering()) };
         let fault = match super::verified_layout(&self.cluster, meta) {
-            Ok(current) if current == *layout => return Ok(()),
+            Ok(current) if current == *layout && !self.has_gained_inputs(meta)? => return Ok(()),
             // A topic whose partitions or limits have changed needs a new producer.
             Ok(_) => Fault::Rebalanced,
             Err(fault @ Fault::Kafka(_)) => return Err(fault),

@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::adoption::Adopted;
+use super::inputs::BoundInput;
 use crate::component::ClusterApi;
 use crate::engine::{Batch, Fault, Isolation, Topic};
 use crate::event::Record;
@@ -30,6 +31,7 @@ pub struct Meta {
     pub epoch: Uuid,
     pub shards: u32,
     pub keeps_partitions: bool,
+    /// The first input. Its number is 0.
     pub input: String,
     pub output: String,
     pub input_id: String,
@@ -51,6 +53,11 @@ pub struct Meta {
     pub adopted: Option<Adopted>,
     #[serde(default, skip_serializing_if = "Option::is_none", rename = "bookmark")]
     pub replay_position: Option<ReplayPosition>,
+    /// Every input that the component has had, by its number. Empty while it has had only one.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub inputs: Vec<BoundInput>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_changing_subscription: bool,
 }
 
 /// How far the dead letters have been replayed. It is stored here because a group's offsets expire.
@@ -64,7 +71,7 @@ pub struct ReplayPosition {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Stage {
-    /// The first offsets, one for each input partition, are chosen and may not be committed yet.
+    /// The first offsets, one for each partition of a single input, are chosen and may not be committed yet.
     Starting {
         offsets: Vec<i64>,
         adopting: Option<String>,

@@ -3,6 +3,7 @@
 
 pub(super) mod adoption;
 mod identity;
+pub(super) mod inputs;
 mod instance;
 mod meta;
 
@@ -34,6 +35,10 @@ pub struct BindingSpec {
 }
 
 impl BindingSpec {
+    pub fn starts_at_end(&self) -> bool {
+        self.start_at_end && self.adopting.is_none()
+    }
+
     pub fn retention_ms(&self) -> i64 {
         i64::try_from(self.retention.as_millis()).unwrap_or(i64::MAX).min(i64::MAX / 2)
     }
@@ -45,16 +50,19 @@ pub(super) fn bind(cluster: &dyn ClusterApi, spec: &BindingSpec) -> Result<Meta,
         Some(meta) => meta,
         None => first_start(cluster, spec)?,
     };
-    if meta.stage == Stage::Cleared && meta.input == cluster.names().topic(Topic::Input) {
+    if meta.stage == Stage::Cleared && meta.shares_an_input_with(cluster.names()) {
         meta = first_start_since_reset(cluster, meta, spec)?;
     }
     check_settings(cluster, &meta, spec)?;
     while let Stage::Starting { offsets, adopting } = &meta.stage {
-        commit_first_offsets(cluster, offsets)?;
+        commit_first_offsets(cluster, meta.shards, offsets)?;
         meta = Meta { stage: Stage::started(adopting.clone()), ..meta }.propose(cluster)?;
     }
-    check_stage(cluster, &meta, spec)?;
-    TopicSnapshot::take(cluster)?.check(&meta)?;
+    let meta = meta.update(cluster, |meta| {
+        check_stage(cluster, meta, spec)?;
+        let meta = inputs::with_listed(cluster, meta, spec.starts_at_end())?;
+        TopicSnapshot::take(cluster)?.check(&meta).map(|()| meta)
+    })?;
     check_offsets(cluster, &meta)?;
     let meta = record_changes(cluster, confirm(cluster, meta, spec)?, spec)?;
     for topic in cluster.names().in_use() {
@@ -83,14 +91,16 @@ fn confirm(cluster: &dyn ClusterApi, meta: Meta, spec: &BindingSpec) -> Result<M
 }
 
 fn first_start(cluster: &dyn ClusterApi, spec: &BindingSpec) -> Result<Meta, Fault> {
-    let inputs = cluster.partitions(Topic::Input)?;
+    let inputs = cluster.input_partitions()?;
     if let Some(fault) = lost_binding(cluster)? {
         // Another instance may have written the binding and the first offsets just now.
         return Meta::read(cluster)?.ok_or(fault);
     }
-    let ranges = cluster.ranges(&inputs, Isolation::Committed)?;
-    let at_end = spec.start_at_end && spec.adopting.is_none();
-    let offsets = ranges.iter().map(|(_, range)| if at_end { range.end } else { range.start }).collect();
+    // Several inputs keep their first offsets in the binding instead.
+    let single = if cluster.names().inputs().count() == 1 { &inputs[..] } else { &[] };
+    let ranges = cluster.ranges(single, Isolation::Committed)?;
+    let offsets =
+        ranges.iter().map(|(_, range)| if spec.starts_at_end() { range.end } else { range.start }).collect();
     let meta = fresh(cluster, spec, Stage::Starting { offsets, adopting: spec.adopting.clone() })?;
     // Check topics that someone else created before binding to them.
     layout(cluster, &meta)?;
@@ -109,8 +119,7 @@ fn first_start_since_reset(cluster: &dyn ClusterApi, meta: Meta, spec: &BindingS
 /// For a component with no binding: the error to report if it has run before. A first start would
 /// silently drop its state.
 pub(super) fn lost_binding(cluster: &dyn ClusterApi) -> Result<Option<Fault>, Fault> {
-    let has_offsets =
-        !cluster.committed(&cluster.names().group(), &cluster.partitions(Topic::Input)?)?.is_empty();
+    let has_offsets = !cluster.committed(&cluster.names().group(), &cluster.input_partitions()?)?.is_empty();
     let has_state = topics::missing(cluster, &[Topic::Changelog])?.is_empty()
         && offset_count(&cluster.topic_ranges(Topic::Changelog)?) > 0;
     Ok((has_offsets || has_state).then(|| {
@@ -124,7 +133,7 @@ pub(super) fn lost_binding(cluster: &dyn ClusterApi) -> Result<Option<Fault>, Fa
 
 /// How many shards a binding made now would have.
 pub(super) fn new_shard_count(cluster: &dyn ClusterApi) -> Result<u32, Fault> {
-    match cluster.description(Topic::Input)?.partitions {
+    match cluster.widest_input()? {
         shards @ ..MAX_SHARDS => Ok(shards),
         shards => Err(Fault::Fatal(format!(
             "the input has {shards} partitions, and the gate supports fewer than {MAX_SHARDS}"
@@ -146,9 +155,9 @@ pub(super) fn fresh(cluster: &dyn ClusterApi, spec: &BindingSpec, stage: Stage) 
         epoch: cluster.new_uuid(),
         shards,
         keeps_partitions: described(Topic::Output)?.partitions == shards,
-        input: cluster.names().topic(Topic::Input).into(),
+        input: cluster.names().topic(Topic::FIRST_INPUT).into(),
         output: cluster.names().topic(Topic::Output).into(),
-        input_id: id(Topic::Input)?,
+        input_id: id(Topic::FIRST_INPUT)?,
         changelog_id: id(Topic::Changelog)?,
         reroute_id: id(Topic::Reroute)?,
         placement: spec.placement,
@@ -158,15 +167,18 @@ pub(super) fn fresh(cluster: &dyn ClusterApi, spec: &BindingSpec, stage: Stage) 
         dead_letters_id: None,
         adopted: None,
         replay_position: None,
+        inputs: Vec::new(),
+        is_changing_subscription: false,
     };
+    let meta = inputs::with_first(cluster, meta, spec.starts_at_end())?;
     TopicSnapshot::take(cluster)?.rebind(&meta)
 }
 
 /// Leaves existing offsets alone, so that a slow instance cannot move a running gate back.
-fn commit_first_offsets(cluster: &dyn ClusterApi, inputs: &[i64]) -> Result<(), Fault> {
-    let (shards, group) = (inputs.len() as u32, cluster.names().group());
+fn commit_first_offsets(cluster: &dyn ClusterApi, shards: u32, inputs: &[i64]) -> Result<(), Fault> {
+    let group = cluster.names().group();
     let mut offsets = cluster.high_watermarks(&Topic::Reroute.partitions(shards))?;
-    offsets.extend(Topic::Input.partitions(shards).into_iter().zip(inputs.iter().copied()));
+    offsets.extend(Topic::FIRST_INPUT.partitions(shards).into_iter().zip(inputs.iter().copied()));
     let committed = cluster.committed(&group, &Vec::from_iter(offsets.keys().copied()))?;
     offsets.retain(|partition, _| !committed.contains_key(partition));
     if offsets.is_empty() { Ok(()) } else { cluster.commit(&group, &offsets) }
@@ -186,24 +198,30 @@ pub(super) fn check_settings(cluster: &dyn ClusterApi, meta: &Meta, spec: &Bindi
             ("rule.mode", json!(rule.mode)),
         ]
     };
-    let (input, output) = (cluster.names().topic(Topic::Input), cluster.names().topic(Topic::Output));
+    let (bound, listed) = (meta.listed_inputs().join(","), cluster.names().input_names().join(","));
+    let is_same_input = meta.shares_an_input_with(cluster.names());
+    let (input, output) =
+        (if is_same_input { &bound } else { &listed }, cluster.names().topic(Topic::Output));
     let (before, now) = (
-        fixed(&meta.input, &meta.output, meta.placement, &meta.rule),
+        fixed(&bound, &meta.output, meta.placement, &meta.rule),
         fixed(input, output, spec.placement, &spec.rule),
     );
     let changed = before.iter().zip(now).filter(|(before, now)| **before != *now);
     let changes: Vec<_> =
         changed.map(|((key, before), (_, now))| format!("{key} = {before}, not {now}")).collect();
-    if changes.is_empty() || (meta.stage == Stage::Cleared && meta.input == input) {
+    if changes.is_empty() || (meta.stage == Stage::Cleared && is_same_input) {
         return Ok(());
     }
-    let other_team = (meta.input != input || meta.output != output)
+    let other_team = (!is_same_input || meta.output != output)
         .then_some(" If that component is another team's gate, choose another name.");
+    let successor =
+        (!is_same_input).then_some(" To replace an input, first list the old and the new one together.");
     Err(Fault::Misconfigured(format!(
-        "the component {} was first started with {}.{} Restore the earlier settings, or clear the state with {RESET}",
+        "the component {} was first started with {}.{}{} Restore the earlier settings, or clear the state with {RESET}",
         cluster.names().component(),
         changes.join("; "),
         other_team.unwrap_or_default(),
+        successor.unwrap_or_default(),
     )))
 }
 
@@ -236,12 +254,15 @@ pub(super) fn verified_layout(cluster: &dyn ClusterApi, meta: &Meta) -> Result<L
 
 /// Runs before an instance joins, since one that owned only added partitions would not notice lost offsets.
 pub(super) fn check_offsets(cluster: &dyn ClusterApi, meta: &Meta) -> Result<(), Fault> {
-    let partitions = [Topic::Input, Topic::Reroute].map(|topic| topic.partitions(meta.shards)).concat();
+    let single = meta.inputs.is_empty().then_some(Topic::FIRST_INPUT);
+    let partitions = Vec::from_iter(
+        single.into_iter().chain([Topic::Reroute]).flat_map(|topic| topic.partitions(meta.shards)),
+    );
     let committed = cluster.committed(&cluster.names().group(), &partitions)?;
     partitions
         .iter()
         .find(|partition| !committed.contains_key(partition))
-        .map_or(Ok(()), |&partition| Err(Fault::lost_offset(partition)))
+        .map_or(Ok(()), |&partition| Err(Fault::lost_offset(&cluster.names().describe(partition))))
 }
 
 pub(super) fn hash_warning(meta: &Meta, spec: &BindingSpec) -> Option<&'static str> {
@@ -279,5 +300,13 @@ pub(super) fn layout(cluster: &dyn ClusterApi, meta: &Meta) -> Result<Layout, Fa
         state_origin: format!("{}/{}", meta.changelog_id, meta.epoch),
         keeps_partitions: meta.keeps_partitions,
         topics: topics::check(cluster, &topics, meta.shards, meta.longest_retention_ms)?,
+        subscription: meta.subscription(),
+        inputs: cluster
+            .names()
+            .input_names()
+            .iter()
+            .map(|name| meta.input_layout(name))
+            .collect::<Result<_, _>>()?,
+        input_names: meta.input_names(),
     })
 }

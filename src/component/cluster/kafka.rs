@@ -154,7 +154,7 @@ impl CommandProducer for Writer {
 /// Events show only between requests, so the first timeouts are short.
 fn may_describe(cluster: &Cluster, group: &str) -> Result<bool, Fault> {
     let client = cluster.consumer(Some(group), Isolation::Uncommitted)?;
-    let list = cluster.names.list([(Topic::Input.at(0), Offset::Invalid)])?;
+    let list = cluster.names.list([(Topic::FIRST_INPUT.at(0), Offset::Invalid)])?;
     for timeout in [250, 500, 1000, 2000, 4000].map(Duration::from_millis) {
         let Err(error) = client.committed_offsets(list.clone(), timeout) else { return Ok(true) };
         let mut errors = serve_events(&client).err().into_iter().chain([error]);

@@ -91,6 +91,21 @@ pub trait ClusterApi {
         self.ranges(&self.partitions(topic)?, Isolation::Committed)
     }
 
+    /// What a `read_committed` consumer can read of the inputs now.
+    fn input_ranges(&self) -> Result<Ranges, Fault> {
+        self.ranges(&self.input_partitions()?, Isolation::Committed)
+    }
+
+    fn input_partitions(&self) -> Result<Vec<Partition>, Fault> {
+        let each: Result<Vec<_>, _> = self.names().inputs().map(|input| self.partitions(input)).collect();
+        Ok(each?.concat())
+    }
+
+    /// The partition count of the input that has the most.
+    fn widest_input(&self) -> Result<u32, Fault> {
+        Ok(self.input_partitions()?.iter().map(|partition| partition.number + 1).max().unwrap_or(0))
+    }
+
     fn partitions(&self, topic: Topic) -> Result<Vec<Partition>, Fault> {
         Ok(topic.partitions(self.description(topic)?.partitions))
     }

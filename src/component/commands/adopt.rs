@@ -28,7 +28,7 @@ pub fn run<E: From<Fault>>(
     finish: bool,
     learn: impl FnOnce(LearningRun) -> Result<(), E>,
 ) -> Result<Offsets, E> {
-    let inputs = cluster.partitions(Topic::Input)?;
+    let inputs = cluster.input_partitions()?;
     let consumed = consumed_offsets(cluster, group, &inputs)?;
     cluster.check_brokers()?;
     match Meta::read(cluster)? {
@@ -47,6 +47,7 @@ pub fn run<E: From<Fault>>(
         hand_over(cluster, meta, group, &consumed)?;
     }
     for partition in inputs.iter().filter(|partition| !consumed.contains_key(partition)) {
+        let partition = cluster.names().describe(*partition);
         warn!("The group has no offset in {partition}, so the gate will decide all of that partition");
     }
     Ok(ends(&unlearned))
@@ -58,7 +59,7 @@ fn consumed_offsets(cluster: &dyn ClusterApi, group: &str, inputs: &[Partition])
             "--group names one of the gate's own groups. Give the consumer's group".into(),
         ));
     }
-    let input = cluster.names().topic(Topic::Input);
+    let input = cluster.names().input_names().join(",");
     let none =
         || Fault::Fatal(format!("the group {group} has no offsets in {input}. Check --group and --input"));
     Some(cluster.await_offsets(group, inputs)?).filter(|offsets| !offsets.is_empty()).ok_or_else(none)
@@ -105,6 +106,7 @@ fn unlearned(cluster: &dyn ClusterApi, inputs: &[Partition], consumed: &Offsets)
         let (from, to) = (offset_in(&learned), offset_in(consumed));
         // The gate will ignore what it has learned, so the group must really have read it.
         if !(from..=held.end).contains(&to) {
+            let partition = cluster.names().describe(partition);
             return Err(Fault::Fatal(format!(
                 "the group is at offset {to} of {partition}, which is learned up to {from} and ends at {}. \
                  Start over with `dedup-gate reset --to earliest --yes`, then adopt again",
@@ -127,12 +129,12 @@ fn unlearned(cluster: &dyn ClusterApi, inputs: &[Partition], consumed: &Offsets)
 fn hand_over(cluster: &dyn ClusterApi, meta: Meta, group: &str, consumed: &Offsets) -> Result<(), Fault> {
     // Members before offsets: a consumer that had left by the first check has committed by the second.
     if cluster.member_count(group)? > 0
-        || cluster.await_offsets(group, &cluster.partitions(Topic::Input)?)? != *consumed
+        || cluster.await_offsets(group, &cluster.input_partitions()?)? != *consumed
     {
         return Err(still_running(group));
     }
     move_to_output(cluster, group)?;
-    let adopted = Some(Adopted::new(cluster, group, consumed)?);
+    let adopted = Some(Adopted::new(cluster, &meta, group, consumed)?);
     // The learning run may have written newer revisions.
     let newest =
         Meta::read(cluster)?.filter(|newest| newest.stage == meta.stage && newest.epoch == meta.epoch);

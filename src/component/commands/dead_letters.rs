@@ -8,7 +8,7 @@ use tracing::warn;
 
 use super::requests::{self, RequestStatus};
 use super::{OnProgress, record_counter, unread};
-use crate::component::binding::{Meta, ReplayPosition, TopicSnapshot, adoption};
+use crate::component::binding::{Meta, ReplayPosition, TopicSnapshot};
 use crate::component::cluster::{ClusterApi, Ranges, ends, offset_count, starts};
 use crate::component::transactions::{CommandWriter, REPLAY_ID, replay_group};
 use crate::engine::{Fault, Isolation, Layout, Offsets, Topic};
@@ -67,8 +67,10 @@ fn move_to_reroute(
     let waiting = waiting(cluster, topic_id)?;
     let add_position = |writer: &mut CommandWriter, reached: &Offsets| {
         writer.batch.offsets.clone_from(reached);
-        let position =
-            ReplayPosition { dead_letters_id: topic_id.into(), offsets: adoption::by_number(reached) };
+        let position = ReplayPosition {
+            dead_letters_id: topic_id.into(),
+            offsets: reached.iter().map(|(partition, &offset)| (partition.number, offset)).collect(),
+        };
         meta.write_replay_position(position, &mut writer.batch)
     };
     let mut count_record = record_counter(on_progress, "Replaying", Some(offset_count(&waiting)));
@@ -79,8 +81,8 @@ fn move_to_reroute(
         count_record();
         let request = Kept::read(record).and_then(|letter| {
             let record = letter.original(&mut headers)?;
-            let request = Request { kind: Kind::Replay, origin: letter.origin, record };
-            Some((letter.origin.partition % layout.shards, request.encode(&mut buffer)))
+            let request = Request { kind: Kind::Replay, origin: letter.origin(&layout.input_names), record };
+            Some((letter.partition % layout.shards, request.encode(&mut buffer)))
         });
         if let Some((shard, request)) = request.filter(|(_, it)| layout.of(Topic::Reroute).fits(it)) {
             writer.batch.write(Topic::Reroute, shard, &request);

@@ -6,7 +6,7 @@ use super::{OnProgress, StepProgress, record_counter};
 use crate::component::binding::Meta;
 use crate::component::cluster::{ClusterApi, offset_count};
 use crate::engine::{Fault, Isolation, Partition, Topic};
-use crate::gate::Origin;
+use crate::gate::NamedOrigin;
 use crate::gate::kept::{self, Kept};
 use crate::store::changelog::Entry;
 
@@ -28,7 +28,7 @@ pub struct IdHistory {
 pub struct IgnoredEvent {
     pub reason: String,
     pub commit_ms: i64,
-    pub origin: Origin,
+    pub origin: NamedOrigin,
 }
 
 pub fn run(
@@ -41,6 +41,7 @@ pub fn run(
     let mut history = IdHistory { last, ..IdHistory::default() };
     let homes = meta.placement.homes(id, meta.shards).map(|shard| Topic::Ignored.at(shard));
     let ranges = cluster.ranges(&Vec::from_iter(homes), Isolation::Committed)?;
+    let input_names = meta.input_names();
     let mut count_record = record_counter(on_progress, "Reading ignores", Some(offset_count(&ranges)));
     cluster.scan(&ranges, |_, _, record| {
         count_record();
@@ -55,7 +56,7 @@ pub fn run(
             history.ignores.push_back(IgnoredEvent {
                 reason,
                 commit_ms: record.timestamp_ms,
-                origin: kept.origin,
+                origin: kept.origin(&input_names).named(&input_names),
             });
         }
     })?;

@@ -10,7 +10,7 @@ use crate::component::binding::{self, Meta, Stage, adoption};
 use crate::component::transactions::{CommandWriter, REQUEST_ID_PREFIX};
 use crate::engine::{Chunk, Fault, Layout, Offsets, Topic};
 use crate::gate::reroute::{Kind, Request};
-use crate::gate::{Origin, output_refuses};
+use crate::gate::{NamedOrigin, Origin, output_refuses};
 use crate::rule::{MAX_ID_BYTES, Rule, Scratch};
 
 /// `resend` fetches records in one pass when their offsets are closer than this.
@@ -58,16 +58,16 @@ pub fn resend(
 ) -> Result<RequestStatus, Fault> {
     let (meta, layout) = prepare(cluster, meta)?;
     let rule = Rule::compile(&meta.rule).map_err(Fault::Misconfigured)?;
-    let records = fetch_input(cluster, origins)?;
+    let records = fetch_input(cluster, &layout, origins)?;
     let mut writer = request_writer(cluster, &layout)?;
     let now_ms = writer.producer.broker_time_ms()?;
     let mut requests = Vec::new();
     for fetched in &records.fetched {
-        let origin = Origin { partition: fetched.partition.number, offset: fetched.offset };
+        let origin = Origin::new(&layout, fetched.partition, fetched.offset);
         let record = records.record(fetched);
         let unreadable = rule.read(&record, now_ms, &mut Scratch::default(), &mut Vec::new()).err();
         if let Some(invalid) = unreadable.or_else(|| output_refuses(&layout, &record, now_ms)) {
-            let why = invalid.message;
+            let (origin, why) = (origin.named(&layout.input_names), invalid.message);
             return Err(Fault::Fatal(format!(
                 "record {origin} cannot be forwarded, so nothing was sent: {why}"
             )));
@@ -77,29 +77,40 @@ pub fn resend(
     send(cluster, &layout, writer, requests, on_progress)
 }
 
-fn fetch_input(cluster: &dyn ClusterApi, origins: &BTreeSet<Origin>) -> Result<Chunk, Fault> {
-    let input = cluster.topic_ranges(Topic::Input)?;
+fn fetch_input(
+    cluster: &dyn ClusterApi,
+    layout: &Layout,
+    origins: &BTreeSet<Origin>,
+) -> Result<Chunk, Fault> {
+    let input = cluster.input_ranges()?;
+    let range_of = |origin: &Origin| input.iter().find(|(it, _)| Some(*it) == origin.input_partition(layout));
+    let is_near = |a: &&Origin, b: &&Origin| {
+        a.stored_partition() == b.stored_partition() && b.offset - a.offset < MAX_GAP
+    };
     let mut missing = origins.clone();
     let mut records = Chunk::default();
-    for run in
-        Vec::from_iter(origins).chunk_by(|a, b| a.partition == b.partition && b.offset - a.offset < MAX_GAP)
-    {
+    for run in Vec::from_iter(origins).chunk_by(is_near) {
         let (first, last) = (run[0], run[run.len() - 1]);
-        let Some((partition, held)) = input.get(first.partition as usize) else { continue };
+        let Some((partition, held)) = range_of(first) else { continue };
         let range = first.offset.max(held.start)..last.offset.saturating_add(1).min(held.end);
         cluster.scan(&vec![(*partition, range)], |partition, offset, record| {
-            if missing.remove(&Origin { partition: partition.number, offset }) {
+            if missing.remove(&Origin::new(layout, partition, offset)) {
                 records.push(partition, offset, record);
             }
         })?;
     }
     let Some(origin) = missing.first() else { return Ok(records) };
-    let hint = match input.get(origin.partition as usize) {
-        Some((_, held)) => format!("That partition holds offsets {held:?}, except aborted or compacted ones"),
-        None => format!("The topic has {} partitions", input.len()),
+    let hint = match (range_of(origin), origin.input_partition(layout)) {
+        (Some((_, held)), _) => {
+            format!("That partition holds offsets {held:?}, except aborted or compacted ones")
+        }
+        (None, Some(partition)) => {
+            format!("The topic has {} partitions", layout.of(partition.topic).partitions)
+        }
+        (None, None) => "The topic is no longer an input".into(),
     };
-    let topic = cluster.names().topic(Topic::Input);
-    Err(Fault::Fatal(format!("{topic} has no record at {origin}, so nothing was sent. {hint}")))
+    let NamedOrigin { topic, partition, offset, .. } = origin.named(&layout.input_names);
+    Err(Fault::Fatal(format!("{topic} has no record at {partition}:{offset}, so nothing was sent. {hint}")))
 }
 
 /// Brings the binding up to date. Fails while a request could get lost: `adopt` would consume it and

@@ -82,7 +82,7 @@ fn await_empty_group(
 /// non-member only if the group really is empty, so this commits the current offset again.
 fn confirm_empty_group(cluster: &dyn ClusterApi) -> Result<(), Fault> {
     let group = cluster.names().group();
-    let offsets = cluster.await_offsets(&group, &[Topic::Input.at(0)])?;
+    let offsets = cluster.await_offsets(&group, &[Topic::FIRST_INPUT.at(0), Topic::Reroute.at(0)])?;
     if offsets.is_empty() {
         return Ok(());
     }
@@ -98,7 +98,7 @@ fn keeping_state(cluster: &dyn ClusterApi, before: Option<Meta>) -> Result<Meta,
     let refuse =
         |why| Err(Fault::Fatal(format!("the state cannot be kept: {why}. Reset without --keep-state")));
     let Some(before) = before else { return refuse("the component has no binding") };
-    let input = cluster.description(Topic::Input)?;
+    let input = cluster.description(Topic::FIRST_INPUT)?;
     let snapshot = TopicSnapshot::take(cluster)?;
     if before.stage == (Stage::Resetting { clearing: true }) {
         return refuse("an unfinished reset has begun to clear it");
@@ -106,15 +106,20 @@ fn keeping_state(cluster: &dyn ClusterApi, before: Option<Meta>) -> Result<Meta,
         return refuse("it comes from an unfinished `adopt`, and none of its events was forwarded");
     } else if snapshot.lost(&before).any(|(topic, _)| topic == Topic::Changelog) {
         return refuse("its changelog was deleted");
-    } else if input.partitions < before.shards {
+    } else if has_one_input(cluster, &before) && input.partitions < before.shards {
         return refuse("the input has fewer partitions than there are shards");
     }
     let before = snapshot.rebind(&before)?;
+    let before = match has_one_input(cluster, &before) {
+        true => {
+            Meta { input: cluster.names().topic(Topic::FIRST_INPUT).into(), input_id: input.id, ..before }
+        }
+        false => with_inputs_of(cluster, &before, before.clone())?,
+    };
     let meta = Meta {
         stage: Stage::Resetting { clearing: false },
-        input: cluster.names().topic(Topic::Input).into(),
+
         output: cluster.names().topic(Topic::Output).into(),
-        input_id: input.id,
         reroute_id: cluster.description(Topic::Reroute)?.id,
         adopted: None,
         ..before
@@ -123,7 +128,7 @@ fn keeping_state(cluster: &dyn ClusterApi, before: Option<Meta>) -> Result<Meta,
     Ok(meta)
 }
 
-/// The shard count is set to the input's current partition count.
+/// The shard count is set to the current partition count of the input that has the most.
 fn with_empty_state(
     cluster: &dyn ClusterApi,
     mut spec: BindingSpec,
@@ -141,12 +146,29 @@ fn with_empty_state(
     }
     let meta = binding::fresh(cluster, &spec, Stage::Resetting { clearing: true })?;
     topics::grow(cluster, meta.shards)?;
-    let Some(Meta { revision, topic_ids, dead_letters_id, .. }) = before else { return Ok(meta) };
-    Ok(Meta { revision, topic_ids, dead_letters_id, ..meta })
+    let Some(before) = before else { return Ok(meta) };
+    let Meta { revision, topic_ids, dead_letters_id, .. } = before.clone();
+    let meta = Meta { revision, topic_ids, dead_letters_id, ..meta };
+    if has_one_input(cluster, &before) { Ok(meta) } else { with_inputs_of(cluster, &before, meta) }
+}
+
+fn has_one_input(cluster: &dyn ClusterApi, before: &Meta) -> bool {
+    before.inputs.is_empty() && cluster.names().inputs().count() == 1
+}
+
+/// Keeps the inputs' numbers, since the events that wait in the reroute topic are named by them.
+fn with_inputs_of(cluster: &dyn ClusterApi, before: &Meta, meta: Meta) -> Result<Meta, Fault> {
+    let Meta { input, input_id, mut inputs, is_changing_subscription, .. } = before.clone();
+    inputs.iter_mut().for_each(|input| input.starts.clear());
+    binding::inputs::with_listed(
+        cluster,
+        &Meta { input, input_id, inputs, is_changing_subscription, ..meta },
+        false,
+    )
 }
 
 fn input_offsets(cluster: &dyn ClusterApi, to: ResetTo) -> Result<Offsets, Fault> {
-    let input = cluster.topic_ranges(Topic::Input)?;
+    let input = cluster.input_ranges()?;
     let mut offsets = if to == ResetTo::Earliest { starts(&input) } else { ends(&input) };
     if let ResetTo::Time(time_ms) = to {
         offsets.extend(cluster.offsets_at_time(&Vec::from_iter(offsets.keys().copied()), time_ms)?);

@@ -31,10 +31,10 @@ pub fn rewind(
     let group = cluster.names().group();
     let mut writer = CommandWriter::new(cluster, layout, RESET_ID, group.clone())?;
     // An instance that was evicted from the group can still commit a transaction that it had begun.
-    cluster.await_offsets(&group, &Topic::Input.partitions(layout.of(Topic::Input).partitions))?;
+    cluster.await_offsets(&group, &Vec::from_iter(layout.input_partitions()))?;
     let waiting = unread::rerouted(cluster)?;
     let inputs = choose_offsets()?;
-    let reread = reread_from_input(cluster, &waiting, &inputs)?;
+    let reread = reread_from_input(cluster, layout, &waiting, &inputs)?;
     let is_unneeded = |request: Request| {
         request.is_receipt()
             || (request.kind == Kind::Event && reread.contains(&fingerprint(request.origin, &request.record)))
@@ -72,6 +72,7 @@ type Fingerprint = (Origin, [u8; 32]);
 /// offsets, since the input may have been recreated or compacted.
 fn reread_from_input(
     cluster: &dyn ClusterApi,
+    layout: &Layout,
     waiting: &Ranges,
     starts: &Offsets,
 ) -> Result<BTreeSet<Fingerprint>, Fault> {
@@ -79,7 +80,7 @@ fn reread_from_input(
     let mut spans = BTreeMap::<Partition, Range<i64>>::new();
     cluster.scan(waiting, |_, _, record| {
         if let Some(Request { kind: Kind::Event, origin, record }) = Request::decode(record)
-            && let partition = Topic::Input.at(origin.partition)
+            && let Some(partition) = origin.input_partition(layout)
             && starts.get(&partition).is_some_and(|&start| origin.offset >= start)
         {
             candidates.insert(fingerprint(origin, &record));
@@ -90,10 +91,10 @@ fn reread_from_input(
     let within_span = |(partition, held): (Partition, Range<i64>)| {
         spans.get(&partition).map(|span| (partition, span.start.max(held.start)..span.end.min(held.end)))
     };
-    let ranges = cluster.topic_ranges(Topic::Input)?.into_iter().filter_map(within_span).collect();
+    let ranges = cluster.input_ranges()?.into_iter().filter_map(within_span).collect();
     let mut matches = BTreeSet::new();
     cluster.scan(&ranges, |partition, offset, record| {
-        matches.extend(candidates.take(&fingerprint(Origin { partition: partition.number, offset }, record)));
+        matches.extend(candidates.take(&fingerprint(Origin::new(layout, partition, offset), record)));
     })?;
     Ok(matches)
 }

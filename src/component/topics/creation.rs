@@ -68,12 +68,14 @@ pub fn create(
     retention_ms: i64,
     attempt: Attempt,
 ) -> Result<Vec<String>, Fault> {
-    let (input, config) = (cluster.description(Topic::Input)?, cluster.configs(&[Topic::Input])?.remove(0));
+    let (input, config) =
+        (cluster.description(Topic::FIRST_INPUT)?, cluster.configs(&[Topic::FIRST_INPUT])?.remove(0));
+    let widest = cluster.widest_input()?;
     let plan = |&topic: &Topic| TopicPlan {
         cluster,
         name: cluster.names().topic(topic),
         partitions: match topic {
-            Topic::Output => input.partitions,
+            Topic::Output => widest,
             Topic::Meta | Topic::Incident => 1,
             _ => shards,
         },
@@ -116,7 +118,7 @@ fn settings(topic: Topic, retention_ms: i64, input: &Description, config: &Confi
     );
     settings.insert(settings.len().saturating_sub(1), in_sync);
     match topic {
-        Topic::Input | Topic::Incident => {}
+        Topic::Input(_) | Topic::Incident => {}
         Topic::Meta => settings.push(PlannedConfig::new(TIMESTAMP_TYPE, "LogAppendTime", Importance::Tuning)),
         Topic::Output => {
             settings.push(PlannedConfig::new(TIMESTAMP_TYPE, "CreateTime", Importance::Preferred));

@@ -69,8 +69,8 @@ pub fn check(
     topics: &[Topic],
     shards: u32,
     retention_ms: i64,
-) -> Result<[TopicLimits; Topic::ALL.len()], Fault> {
-    let mut limits = <[TopicLimits; Topic::ALL.len()]>::default();
+) -> Result<Vec<TopicLimits>, Fault> {
+    let mut limits = vec![TopicLimits::default(); Topic::WRITTEN.len() + cluster.names().inputs().count()];
     let descriptions = await_descriptions(cluster, topics, 1)?;
     let descriptions: Vec<_> = descriptions.into_iter().collect::<Option<_>>().ok_or(Fault::Rebalanced)?;
     for ((&topic, Description { partitions, .. }), config) in
@@ -95,9 +95,9 @@ pub fn check(
                 why.unwrap_or_default()
             )));
         }
-        limits[topic as usize].partitions = partitions;
-        if topic != Topic::Input {
-            read_limits(&config, &mut limits[topic as usize]);
+        limits[topic.index()].partitions = partitions;
+        if !topic.is_input() {
+            read_limits(&config, &mut limits[topic.index()]);
         }
     }
     Ok(limits)
@@ -112,8 +112,8 @@ pub fn durability_warning(cluster: &dyn ClusterApi, topic: Topic) -> Result<Opti
     if !matches!(topic, Topic::Output | Topic::Incident) {
         return Ok(None);
     }
-    let (input, description) = (cluster.description(Topic::Input)?, cluster.description(topic)?);
-    let configs = cluster.configs(&[Topic::Input, topic])?;
+    let (input, description) = (cluster.description(Topic::FIRST_INPUT)?, cluster.description(topic)?);
+    let configs = cluster.configs(&[Topic::FIRST_INPUT, topic])?;
     let in_sync = required::in_sync_replicas(&configs[0], input.replicas.max(description.replicas));
     let config = &configs[1];
     let election = Requirement::clean_election();

@@ -90,7 +90,7 @@ pub fn of(topic: Topic, retention_ms: i64) -> Vec<Requirement> {
         }
         Topic::Ignored => ("delete", retention(retention_ms, Some(retention_ms))),
         Topic::Reroute | Topic::DeadLetter => ("delete", retention(-1, None)),
-        Topic::Input | Topic::Output | Topic::Incident => return Vec::new(),
+        Topic::Input(_) | Topic::Output | Topic::Incident => return Vec::new(),
     };
     vec![
         Requirement::new(CLEANUP_POLICY, policy),

@@ -38,6 +38,7 @@ type GroupConsumer = Arc<Client<BaseConsumer<GroupContext>>>;
 pub struct Member {
     cluster: Cluster,
     client_id: String,
+    pub topic: Topic,
     waiter: Thread,
     consumer: Mutex<GroupConsumer>,
     succession: Mutex<Succession>,
@@ -61,13 +62,14 @@ struct GroupContext {
 }
 
 impl Member {
-    pub fn join(cluster: &Cluster, client_id: &str) -> Result<Self, Fault> {
+    pub fn join(cluster: &Cluster, topic: Topic, client_id: &str) -> Result<Self, Fault> {
         let waiter = thread::current();
         let member = Self {
             consumer: Mutex::new(new_consumer(cluster, client_id, waiter.clone())?),
             succession: Mutex::new(Succession { successor: None, not_before: Instant::now() }),
             cluster: cluster.clone(),
             client_id: client_id.into(),
+            topic,
             waiter,
         };
         member.subscribe().map_err(|error| cluster.fault("join the group", error))?;
@@ -79,7 +81,7 @@ impl Member {
     }
 
     fn subscribe(&self) -> KafkaResult<()> {
-        self.consumer().subscribe(&[self.cluster.names.topic(Topic::Input)])
+        self.consumer().subscribe(&[self.cluster.names.topic(self.topic)])
     }
 
     /// The rebalance that waits to be accepted, or else the consumer's last error.

@@ -15,11 +15,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rdkafka::error::KafkaError;
+use tracing::info;
 
 #[cfg(debug_assertions)]
 use crate::engine::flaw::Flaw;
 use crate::engine::{
-    Batch, Chunk, Committed, Fault, Isolation, Layout, Log, Offsets, Partition, Polled, Rebalance, Topic,
+    Batch, Chunk, Committed, Fault, Isolation, Layout, Log, Offsets, Partition, Polled, Rebalance,
+    Subscription, Topic,
 };
 use crate::kafka::offsets::{Positions, offsets_of};
 use crate::kafka::{Cluster, Reader, Writer, cannot};
@@ -59,6 +61,8 @@ pub struct KafkaLog {
     abandoned: Periodic<Duty>,
     background: Background,
     member: Option<Arc<Member>>,
+    /// Set from leaving the group for another subscription until the engine has heard of it.
+    has_left: bool,
     committer: Option<Committer>,
     is_committing: bool,
     reader: Option<Reader>,
@@ -89,6 +93,7 @@ impl KafkaLog {
             instance: Arc::new(instance),
             layout: Layout::default(),
             member: None,
+            has_left: false,
             committer: None,
             is_committing: false,
             reader: None,
@@ -104,6 +109,17 @@ impl KafkaLog {
         if let Some(member) = self.member.take() {
             member.leave();
         }
+    }
+
+    fn subscribed_topic(&self) -> Result<Topic, Fault> {
+        match self.layout.subscription {
+Subscription::Input => Ok(Topic::FIRST_INPUT),
+Subscription::Shards => Ok(Topic::Reroute),
+Subscription::Changing => Err(Fault::Kafka(
+"waiting for the other instances to leave the group once, as a component does when it gets its second \
+                 input. That takes seconds, unless one runs an older release: then upgrade or stop it"
+.into())),
+}
     }
 
     /// Adds to each offset the leader epoch of the record before it.
@@ -135,7 +151,14 @@ impl Log for KafkaLog {
         let Some(layout) = checked? else { return Ok(None) };
         self.layout = layout.clone();
         self.monitor.shared().fault = None;
-        Ok(Some(layout))
+        let topic = self.subscribed_topic();
+        if let Some(member) = self.member.take_if(|member| topic.as_ref() != Ok(&member.topic)) {
+            info!("Leaving the group, since the component now has several inputs");
+            member.leave();
+            self.has_left = true;
+            return Err(Fault::Rebalanced);
+        }
+        topic.map(|_| Some(layout))
     }
 
     fn broker_time_ms(&self) -> Option<i64> {
@@ -148,7 +171,8 @@ impl Log for KafkaLog {
 
     fn join(&mut self) -> Result<(), Fault> {
         if self.member.is_none() {
-            self.member = Some(Arc::new(Member::join(&self.cluster, &self.instance.client_id())?));
+            let member = Member::join(&self.cluster, self.subscribed_topic()?, &self.instance.client_id())?;
+            self.member = Some(Arc::new(member));
         }
         Ok(())
     }
@@ -157,6 +181,9 @@ impl Log for KafkaLog {
         use rdkafka::error::RDKafkaErrorCode::{
             GroupAuthorizationFailed, InconsistentGroupProtocol, InvalidSessionTimeout,
         };
+        if self.has_left {
+            return Some(Rebalance::Lost);
+        }
         let error = match self.member.as_ref()?.poll() {
             Ok(change) => return change,
             Err(error) => error,
@@ -176,6 +203,9 @@ impl Log for KafkaLog {
     }
 
     fn accept_rebalance(&mut self) -> Result<(), Fault> {
+        if std::mem::take(&mut self.has_left) {
+            return Ok(());
+        }
         let member = self.member.as_ref().ok_or(Fault::Rebalanced)?;
         assert!(
             !(self.is_committing && member.pending().is_some_and(|it| it.changes_ownership())),

@@ -4,7 +4,7 @@
  * @typedef {"proceed" | "ignore" | "dead_letter"} Action
  * @typedef {Record<Action | "unix_s", number>} Second
  * @typedef {{partition: number, records: number}} Lag
- * @typedef {{at_ms: number, partition: number, offset: number, code: string, error: ?string}} DeadLetter
+ * @typedef {{at_ms: number, topic: string, partition: number, offset: number, code: string, error: ?string}} DeadLetter
  * @typedef {Node | string} Child
  */
 
@@ -170,7 +170,7 @@ function showDeadLetters(status) {
       "tr",
       "",
       element("td", "quiet", clock(letter.at_ms)),
-      element("td", "quiet", `${letter.partition}:${letter.offset}`),
+      element("td", "quiet", `${status.input.includes(",") ? `${letter.topic}:` : ""}${letter.partition}:${letter.offset}`),
       element("td", "dead_letter", letter.code),
       element("td", "", letter.error ?? "The message needs the token"),
     );

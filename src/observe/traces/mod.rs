@@ -17,7 +17,7 @@ use opentelemetry_sdk::trace::{BatchSpanProcessor, Config, SamplingDecision, Spa
 
 use super::Identity;
 use crate::event::{Record, attribute};
-use crate::gate::{Origin, Span};
+use crate::gate::{NamedOrigin, Span};
 use crate::rule::{Action, Reason};
 
 const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(2);
@@ -42,8 +42,13 @@ impl Traces {
         Ok(export::processor(identity)?.map(start).map(Arc::new).map(Self))
     }
 
-    pub(super) fn span(&self, record: &Record, origin: Origin, reason: Reason) -> Option<Box<dyn Span>> {
-        let TraceOutput { config, identity, .. } = &*self.0;
+    pub(super) fn span(
+        &self,
+        record: &Record,
+        origin: &dyn Fn() -> NamedOrigin,
+        reason: Reason,
+    ) -> Option<Box<dyn Span>> {
+        let TraceOutput { config, .. } = &*self.0;
         let parent = parent_of(record);
         let remote = parent.span().span_context().clone();
         let trace_id = if remote.is_valid() { remote.trace_id() } else { config.id_generator.new_trace_id() };
@@ -59,7 +64,7 @@ impl Traces {
             parent: remote.span_id(),
             decided_at: SystemTime::now(),
             reason,
-            attributes: describe(record, origin, &identity.input_topic),
+            attributes: describe(record, origin()),
         }))
     }
 
@@ -83,7 +88,7 @@ fn parent_of(record: &Record) -> Context {
         .unwrap_or_default()
 }
 
-fn describe(record: &Record, origin: Origin, topic: &str) -> Vec<KeyValue> {
+fn describe(record: &Record, origin: NamedOrigin) -> Vec<KeyValue> {
     let of_event = [("cloudevents.event_id", "id"), ("cloudevents.event_subject", "subject")];
     let of_event = of_event.into_iter().filter_map(|(key, name)| {
         let text: String = attribute(record, name)?.chars().take(MAX_ATTRIBUTE_CHARS).collect();
@@ -93,7 +98,7 @@ fn describe(record: &Record, origin: Origin, topic: &str) -> Vec<KeyValue> {
         KeyValue::new("messaging.destination.partition.id", origin.partition.to_string()),
         KeyValue::new("messaging.kafka.offset", origin.offset),
     ];
-    messaging("process", topic).into_iter().chain(position).chain(of_event).collect()
+    messaging("process", &origin.topic).into_iter().chain(position).chain(of_event).collect()
 }
 
 fn messaging(operation: &'static str, topic: &str) -> Vec<KeyValue> {

@@ -20,7 +20,7 @@ fn assert_read_alike(pipeline: &Pipeline, starts: &[i64]) {
         let cluster = connect(pipeline, properties);
         for &start in starts {
             let mut read = Vec::new();
-            let scanned = cluster.scan(&[(Topic::Input.at(0), start..end)], |_, offset, it| {
+            let scanned = cluster.scan(&[(Topic::FIRST_INPUT.at(0), start..end)], |_, offset, it| {
                 let headers = it.headers.map(|header| {
                     (String::from_utf8(header.name.into()).unwrap(), header.value.map(Vec::from))
                 });
@@ -137,7 +137,8 @@ fn offsets_that_retention_removed_are_an_error_and_never_skipped() {
     let pipeline = Pipeline::new(Cluster::shared(), 1);
     pipeline.send(Workload::standard(1).take(10), Keying::Subject);
     pipeline.cluster.purge_before(&pipeline.input, &[5]);
-    let scanned = connect(&pipeline, &[]).scan(&[(Topic::Input.at(0), 4..10)], |_, _, _| Ok::<_, Fault>(()));
+    let scanned =
+        connect(&pipeline, &[]).scan(&[(Topic::FIRST_INPUT.at(0), 4..10)], |_, _, _| Ok::<_, Fault>(()));
     let text = scanned.unwrap_err().to_string();
     assert!(text.contains(&pipeline.input) && text.contains("offset 4: OffsetOutOfRange"), "{text}");
 }

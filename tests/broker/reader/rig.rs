@@ -13,8 +13,8 @@ use crate::support::{PATIENCE, Pipeline, Proxy, Record, within};
 
 pub type Properties<'a> = &'a [(&'a str, &'a str)];
 
-pub const FIRST: Partition = Partition { topic: Topic::Input, number: 0 };
-pub const SECOND: Partition = Partition { topic: Topic::Input, number: 1 };
+pub const FIRST: Partition = Partition { topic: Topic::FIRST_INPUT, number: 0 };
+pub const SECOND: Partition = Partition { topic: Topic::FIRST_INPUT, number: 1 };
 
 pub fn connection(brokers: &str, properties: Properties) -> ConnectionConfig {
     let properties = properties.iter().map(|&(name, value)| (name.into(), value.into())).collect();
@@ -22,7 +22,7 @@ pub fn connection(brokers: &str, properties: Properties) -> ConnectionConfig {
 }
 
 pub fn names(pipeline: &Pipeline) -> Names {
-    Names::new(&pipeline.component).with(Topic::Input, Some(&pipeline.input))
+    Names::new(&pipeline.component).with_inputs(&[&pipeline.input])
 }
 
 /// Each in a batch of its own.

@@ -26,7 +26,7 @@ fn resume(fronts: &Fronts, partition: Partition, position: Position) -> Reader {
 #[test]
 fn a_truncated_log_is_noticed_with_any_version_of_fetch_and_read_again_from_where_it_parts() {
     let cluster = Cluster::with(&["broker.session.timeout.ms=2000"]);
-    let (pipeline, third) = (Pipeline::new(&cluster, 3), Topic::Input.at(2));
+    let (pipeline, third) = (Pipeline::new(&cluster, 3), Topic::FIRST_INPUT.at(2));
     send(&pipeline, FIRST, 6);
     let kept_bytes = cluster.log(&pipeline.input).len() as u64;
     [(FIRST, 4), (SECOND, 10), (third, 10)].into_iter().for_each(|(at, count)| send(&pipeline, at, count));

@@ -37,7 +37,8 @@ pub fn check(cluster: &dyn ClusterApi, spec: &BindingSpec, findings: &mut Findin
     let stage =
         findings.unless_failed(CHECK, binding::check_stage(cluster, &Meta { stage, ..meta.clone() }, spec));
     // The offsets mean nothing if the settings name another input topic.
-    let offsets = (meta.input == cluster.names().topic(Topic::Input))
+    let offsets = meta
+        .shares_an_input_with(cluster.names())
         .then(|| check_topics_and_offsets(cluster, &meta, spec, findings))
         .flatten();
     if settings.and(stage).and(offsets.as_ref()).is_some() {
@@ -62,6 +63,8 @@ fn check_topics_and_offsets(
     spec: &BindingSpec,
     findings: &mut Findings,
 ) -> Option<Offsets> {
+    let meta =
+        &findings.unless_failed(CHECK, binding::inputs::with_listed(cluster, meta, spec.starts_at_end()))?;
     let snapshot = findings.unless_failed(CHECK, TopicSnapshot::take(cluster))?;
     findings.unless_failed(CHECK, snapshot.check(meta))?;
     let offsets = findings.unless_failed(CHECK, offsets(cluster, meta))?;
@@ -80,7 +83,7 @@ fn first_start(cluster: &dyn ClusterApi, spec: &BindingSpec) -> Result<NextStart
     let mut start = NextStart::first(binding::new_shard_count(cluster)?, spec);
     binding::lost_binding(cluster)?.map_or(Ok(()), Err)?;
     if spec.start_at_end {
-        start.offsets = ends(&cluster.topic_ranges(Topic::Input)?);
+        start.offsets = ends(&cluster.input_ranges()?);
     }
     Ok(start)
 }
@@ -89,14 +92,19 @@ fn offsets(cluster: &dyn ClusterApi, meta: &Meta) -> Result<Offsets, Fault> {
     if !matches!(meta.stage, Stage::Starting { .. }) {
         binding::check_offsets(cluster, meta)?;
     }
-    let partitions = [cluster.partitions(Topic::Input)?, Topic::Reroute.partitions(meta.shards)].concat();
+    let partitions = [cluster.input_partitions()?, Topic::Reroute.partitions(meta.shards)].concat();
     // A running gate advances all three, so read the log starts first, then the offsets, then the log ends.
     let before = cluster.ranges(&partitions, Isolation::Uncommitted)?;
-    let committed = cluster.resume_offsets(&partitions)?;
+    let mut committed = cluster.resume_offsets(&partitions)?;
     let ends = cluster.high_watermarks(&partitions)?;
     for (partition, before) in &before {
         if let Some((&offset, &end)) = committed.get(partition).zip(ends.get(partition)) {
-            Fault::check_range(*partition, offset, &(before.start..end))?;
+            Fault::check_range(&cluster.names().describe(*partition), offset, &(before.start..end))?;
+        }
+    }
+    for input in cluster.names().inputs() {
+        for (number, start) in (0..).zip(meta.input_layout(cluster.names().topic(input))?.starts) {
+            committed.entry(input.at(number)).or_insert(start);
         }
     }
     Ok(committed)

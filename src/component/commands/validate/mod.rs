@@ -65,7 +65,8 @@ pub fn run(
         findings.error("connection", cause);
         return None;
     }
-    let input = versions.and_then(|()| cluster.description(Topic::Input));
+    let input: Result<Vec<_>, _> =
+        versions.and_then(|()| cluster.names().inputs().map(|it| cluster.description(it)).collect());
     if let Err(Fault::Kafka(cause)) = &input {
         findings.error("connection", format!("{cause}. Check kafka.brokers and kafka.properties"));
         return None;
@@ -74,15 +75,16 @@ pub fn run(
     check_transactions(cluster, findings);
     let input = findings.unless_failed("topics", input)?;
     let start = check_group(cluster, findings).then(|| binding::check(cluster, spec, findings)).flatten();
-    let start = start.unwrap_or_else(|| binding::NextStart::first(input.partitions, spec));
+    let shards = input.iter().map(|it| it.partitions).max().unwrap_or(0);
+    let start = start.unwrap_or_else(|| binding::NextStart::first(shards, spec));
     let layout = topics::check(cluster, start.shards, start.retention_ms, findings);
-    input.readable.then_some(ReadableInput { layout, offsets: start.offsets })
+    input.iter().all(|it| it.readable).then_some(ReadableInput { layout, offsets: start.offsets })
 }
 
 /// Asks for the group's offsets, since a list of groups silently leaves out those that an ACL hides.
 fn check_group(cluster: &dyn ClusterApi, findings: &mut Findings) -> bool {
     let (group, prefix) = (cluster.names().group(), cluster.names().own(""));
-    let offsets = cluster.committed(&group, &[Topic::Input.at(0)]);
+    let offsets = cluster.committed(&group, &[Topic::FIRST_INPUT.at(0)]);
     match &offsets {
         Ok(_) => findings.ok("rights", format!("The group {group} can be described")),
         Err(fault) => {

@@ -29,7 +29,9 @@ pub fn check(cluster: &dyn ClusterApi, shards: u32, retention_ms: i64, findings:
         }
         let checked = topics::check(cluster, &[topic], shards, retention_ms);
         let Some(limits) = findings.unless_failed(CHECK, checked) else { continue };
-        layout.topics[topic as usize] = limits[topic as usize];
+        if !topic.is_input() {
+            layout.topics[topic.index()] = limits[topic.index()];
+        }
         // An error here means that the input cannot be described, which is already reported.
         if let Ok(Some(warning)) = topics::durability_warning(cluster, topic) {
             findings.warning(CHECK, warning);
@@ -53,6 +55,6 @@ pub fn check(cluster: &dyn ClusterApi, shards: u32, retention_ms: i64, findings:
 fn lacking_rights(topic: Topic, description: &Description) -> Vec<&'static str> {
     let reads = !matches!(topic, Topic::Output | Topic::Incident);
     let lacks =
-        [("Read", reads && !description.readable), ("Write", topic != Topic::Input && !description.writable)];
+        [("Read", reads && !description.readable), ("Write", !topic.is_input() && !description.writable)];
     lacks.into_iter().filter_map(|(right, lacks)| lacks.then_some(right)).collect()
 }
