@@ -52,8 +52,22 @@ pub fn find(settings: &Settings) -> CliResult<(Cluster, Meta)> {
             )));
         }
     }
-    cluster.names = cluster.names.with_inputs(&meta.listed_inputs()).with(Topic::Output, Some(&meta.output));
+    cluster.names = cluster.names.with(Topic::Output, Some(&meta.output));
+    use_bound_inputs(&mut cluster, &meta)?;
     Ok((cluster, meta))
+}
+
+/// Gives `cluster` the inputs of the latest start. One that was removed since may have been deleted too.
+pub fn use_bound_inputs(cluster: &mut Cluster, meta: &Meta) -> CliResult {
+    let listed = meta.listed_inputs();
+    cluster.names = cluster.names.clone().with_inputs(&listed);
+    if listed.len() > 1 {
+        let described = listed.iter().zip(cluster.describe(&Vec::from_iter(cluster.names.inputs()))?);
+        let existing = Vec::from_iter(described.filter_map(|(name, description)| description.map(|_| *name)));
+        cluster.names =
+            cluster.names.clone().with_inputs(if existing.is_empty() { &listed } else { &existing });
+    }
+    Ok(())
 }
 
 pub fn binding_spec(settings: &Settings) -> BindingSpec {

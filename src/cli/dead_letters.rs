@@ -78,7 +78,7 @@ fn list_by_code(cluster: &Cluster, meta: &Meta, output: &mut Output) -> CliResul
         summary.first_ms = summary.first_ms.min(record.timestamp_ms);
         summary.last_ms = summary.last_ms.max(record.timestamp_ms);
         if summary.examples.len() < EXAMPLES_PER_CODE {
-            let origin = letter.origin(&names).named(&names);
+            let origin = letter.named_origin(&names);
             summary.examples.push(format!("  {origin}  {}", printable(&letter.text(kept::ERROR))));
         }
         Ok(())

@@ -80,11 +80,15 @@ pub fn offsets_report(names: &Names, offsets: &Offsets, preposition: &str) -> (V
     let of = |input| {
         offsets.iter().filter(move |(partition, _)| partition.topic == input).map(|(_, offset)| *offset)
     };
-    let inputs = Vec::from_iter(names.inputs().map(|input| (names.topic(input), Vec::from_iter(of(input)))));
+    let mut inputs =
+        Vec::from_iter(names.inputs().map(|input| (names.topic(input), Vec::from_iter(of(input)))));
+    inputs.retain(|(_, offsets)| !offsets.is_empty());
     let texts = Vec::from_iter(
         inputs.iter().map(|(name, offsets)| format!("{name} {preposition} offsets {offsets:?}")),
     );
-    let object =
-        json!({ "offsets": Vec::from_iter(offsets.values()), "offsets_by_input": Value::from_iter(inputs) });
+    let mut object = json!({ "offsets": Vec::from_iter(offsets.values()) });
+    if names.inputs().count() > 1 {
+        object["offsets_by_input"] = Value::from_iter(inputs);
+    }
     (object, texts.join(", and "))
 }

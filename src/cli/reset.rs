@@ -3,7 +3,7 @@
 use super::output::offsets_report;
 
 use super::{CliError, CliResult, Output, Settings, component, progress};
-use crate::component::binding::Meta;
+
 use crate::component::commands::reset::{self, ResetOptions, ResetTo};
 use crate::engine::Topic;
 
@@ -21,6 +21,9 @@ pub struct Args {
     /// Keep the state, so that the gate still ignores events that it has already forwarded
     #[arg(long)]
     pub keep_state: bool,
+    /// Move only this input, and leave the offsets of the others
+    #[arg(long, value_name = "TOPIC", requires = "keep_state")]
+    pub only: Option<String>,
     /// Confirm. Without it, nothing is changed
     #[arg(long)]
     pub yes: bool,
@@ -40,13 +43,19 @@ pub fn run(args: Args, settings: &Settings, output: &mut Output) -> CliResult {
     }
     let (mut cluster, before) = component::read_binding(settings)?;
     // Topics that the settings leave out come from the binding.
-    let inputs =
-        settings.input_topics().or_else(|missing| before.as_ref().map(Meta::listed_inputs).ok_or(missing))?;
+    match (settings.input_topics(), &before) {
+        (Err(_), Some(meta)) => component::use_bound_inputs(&mut cluster, meta)?,
+        (inputs, _) => cluster.names = cluster.names.with_inputs(&inputs?),
+    }
     let output_topic =
         settings.output_topic().or_else(|missing| before.as_ref().map(|it| &*it.output).ok_or(missing))?;
-    cluster.names = cluster.names.with_inputs(&inputs).with(Topic::Output, Some(output_topic));
+    cluster.names = cluster.names.with(Topic::Output, Some(output_topic));
+    let unknown = || {
+        CliError::usage(format!("--only takes one of the inputs: {}", cluster.names.input_names().join(", ")))
+    };
+    let only = args.only.map(|name| cluster.names.input_named(&name).ok_or_else(unknown)).transpose()?;
     let session_timeout = settings.connection()?.session_timeout();
-    let options = ResetOptions { to: args.to, keep_state: args.keep_state, session_timeout };
+    let options = ResetOptions { to: args.to, keep_state: args.keep_state, only, session_timeout };
     let offsets =
         reset::run(&cluster, before, component::binding_spec(settings), options, &progress::steps())?;
 

@@ -53,7 +53,8 @@ impl Fault {
 
     fn needs_reset(partition: &str, problem: &str) -> Self {
         Self::Fatal(format!(
-            "{partition} {problem}. Choose where to go on with `dedup-gate reset --to earliest|latest|TIME --keep-state --yes`"
+            "{partition} {problem}. Choose where to go on with `dedup-gate reset --to earliest|latest|TIME --keep-state --yes`. \
+             With several inputs, add `--only TOPIC`"
         ))
     }
 }

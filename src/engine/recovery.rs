@@ -180,7 +180,11 @@ impl Recovery {
         let (name, bounds) = (layout.describe(source), &self.bounds[&source]);
         match (self.committed.get(&source), layout.first_offset(source)) {
             (Some(&offset), _) => Fault::check_range(&name, offset, bounds).map(|()| offset),
-            (None, Some(first)) => Ok(first.min(bounds.end).max(bounds.start)),
+            (None, Some(first)) => {
+                let start = first.min(bounds.end).max(bounds.start);
+                info!("The group has no offset in {name}, so reading starts at offset {start}");
+                Ok(start)
+            }
             (None, None) => Err(Fault::lost_offset(&name)),
         }
     }

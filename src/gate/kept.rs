@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use crate::engine::TopicLimits;
 
-use super::Origin;
+use super::{NamedOrigin, Origin};
 use crate::event::{Headers, HeadersBuf, Record};
 use crate::rule::{Invalid, Reason};
 
@@ -104,6 +104,13 @@ impl<'a> Kept<'a> {
         let input =
             input_names.iter().position(|name| self.record.headers.get(TOPIC) == Some(name.as_bytes()));
         Origin { input: input.unwrap_or(0) as u16, partition: self.partition, offset: self.offset }
+    }
+
+    /// With the topic's name at the time.
+    pub fn named_origin(&self, input_names: &[String]) -> NamedOrigin {
+        let mut named = self.origin(input_names).named(input_names);
+        named.topic = self.text(TOPIC);
+        named
     }
 
     pub fn text(&self, header: &str) -> String {

@@ -33,14 +33,6 @@ impl Cluster {
         names.iter().zip(answers).map(interpret).collect()
     }
 
-    /// For a topic that must exist.
-    pub fn description(&self, topic: Topic) -> Result<Description, Fault> {
-        self.describe(&[topic])?.remove(0).ok_or_else(|| {
-            let (role, name) = (topic.name(), self.names.topic(topic));
-            Fault::Fatal(format!("the {role} topic {name} does not exist. Check its name, or create it"))
-        })
-    }
-
     pub(crate) fn configs(&self, topics: &[Topic]) -> Result<Vec<Config>, Fault> {
         let names: Vec<_> = topics.iter().map(|&topic| self.names.topic(topic)).collect();
         let admin = self.admin()?;
@@ -92,7 +84,7 @@ impl Cluster {
         let (admin, name) = (self.admin()?, self.names.topic(topic));
         match native::create_partitions(admin.client(), name, partitions, CHANGE_TIMEOUT) {
             // Another process may have been quicker.
-            Err(error) if self.description(topic)?.partitions < partitions => {
+            Err(error) if self.describe(&[topic])?.remove(0).is_none_or(|it| it.partitions < partitions) => {
                 Err(self.admin_fault(&format!("add partitions to {name}"), error))
             }
             _ => Ok(()),

@@ -42,6 +42,10 @@ impl Names {
         (0..self.input_names().len() as u16).map(Topic::Input)
     }
 
+    pub fn input_named(&self, name: &str) -> Option<Topic> {
+        self.inputs().find(|&input| self.topic(input) == name)
+    }
+
     /// For messages.
     pub fn describe(&self, partition: Partition) -> String {
         partition.describe(self.topic(partition.topic))

@@ -207,3 +207,43 @@ fn a_list_that_cannot_work_is_refused_and_changes_nothing() {
     by_partition(&wider).spawn().wait().assert(2, &["list the old and the new one together"]);
     assert_eq!(binding(), before);
 }
+
+#[test]
+fn a_recreated_input_is_reset_alone_and_a_deleted_one_does_not_stop_commands() {
+    let first = Pipeline::new(Cluster::shared(), 2);
+    let second = other_input(&first, 2);
+    let both = listing(&[&first, &second]);
+    first.send(orders(0..10, 1), Keying::Subject);
+    second.send(orders(10..20, 1), Keying::Subject);
+    let mut gate = both.instance().start();
+    assert_forwarded_once(&[&first, &second], orders(0..20, 1));
+    gate.stop_cleanly();
+
+    second.cluster.delete_topic(&second.input);
+    both.run(&["forget", "nobody"]).assert_prints(&["0 ids"]);
+    second.cluster.create_topic(&second.input, 3, &[]);
+    first.send(orders(20..30, 1), Keying::Subject);
+    second.send(orders(30..40, 1), Keying::Subject);
+    both.instance().spawn().wait().assert(1, &[&second.input, "--only TOPIC"]);
+    both.run(&["reset", "--to", "latest", "--keep-state", "--only", &second.input, "--yes"]).assert(0, &[]);
+    let _gate = both.instance().start();
+    assert_forwarded_once(&[&first, &second], orders(0..30, 1));
+}
+
+#[test]
+fn first_offsets_go_to_the_topic_that_they_were_chosen_for_whatever_the_order_of_the_list() {
+    let first = Pipeline::new(Cluster::shared(), 1);
+    let second = other_input(&first, 1);
+    first.send(orders(0..5, 1), Keying::Subject);
+    second.send(orders(5..15, 1), Keying::Subject);
+    first.pass_through(&first.instance().set("input.start=latest"));
+    // As if that start had crashed after it wrote its first binding.
+    let mut bindings = first.cluster.read(&first.own("meta"));
+    let mut starting = bindings.remove(0).json();
+    starting["revision"] = json!(100);
+    first.cluster.produce(&first.own("meta"), [Record::new(starting.to_string()).with_key("100/")]);
+    first.cluster.delete_group(&first.own("run"));
+
+    let _gate = listing(&[&second, &first]).instance().start();
+    assert_forwarded_once(&[&first, &second], orders(5..15, 1));
+}

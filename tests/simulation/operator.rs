@@ -96,8 +96,12 @@ impl Operator {
             1 => (ResetTo::Time(serial as i64), Some(serial)),
             _ => (ResetTo::Latest, None),
         };
-        let options =
-            ResetOptions { to, keep_state: self.below(2) == 0, session_timeout: Duration::from_secs(4) };
+        let options = ResetOptions {
+            only: None,
+            to,
+            keep_state: self.below(2) == 0,
+            session_timeout: Duration::from_secs(4),
+        };
         let name = if options.keep_state { "reset --keep-state" } else { "reset" };
         self.world.borrow_mut().stop_gates();
         if self.below(4) == 0 {

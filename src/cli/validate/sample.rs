@@ -26,7 +26,7 @@ pub fn check(
     let mut first_ahead = None;
     let sampled = decide(cluster, settings, layout, |row| {
         if let (Source::Topic { topic, partition, offset }, Err(_)) = (row.source, row.id)
-            && let input = cluster.names.inputs().find(|&it| topic == Some(cluster.names.topic(it)))
+            && let input = topic.and_then(|name| cluster.names.input_named(name))
             && Some(&offset) >= decided.get(&input.unwrap_or(Topic::FIRST_INPUT).at(partition))
         {
             first_ahead.get_or_insert(row.source);

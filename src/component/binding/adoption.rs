@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::Meta;
-use crate::component::ClusterApi;
+use crate::component::cluster::{ClusterApi, starts};
 use crate::engine::{Fault, Offsets, Partition};
 use crate::gate::{NamedOrigin, Origin};
 
@@ -18,7 +18,7 @@ pub struct Adopted {
     pub group: String,
     /// The adopted group's offsets.
     consumed: BTreeMap<u32, i64>,
-    /// The gate's offsets.
+    /// The gate's offsets, or a partition's start where the gate has none.
     learned: BTreeMap<u32, i64>,
     /// Whether a gate has started since. That gate may have failed before it read anything.
     pub has_started: bool,
@@ -32,7 +32,8 @@ impl Adopted {
         consumed: &Offsets,
     ) -> Result<Self, Fault> {
         // Stable offsets: if the last learning transaction showed only later, a gate would seem to have read on.
-        let learned = cluster.await_offsets(&cluster.names().group(), &cluster.input_partitions()?)?;
+        let mut learned = starts(&cluster.input_ranges()?);
+        learned.extend(cluster.await_offsets(&cluster.names().group(), &cluster.input_partitions()?)?);
         let learned = stored(cluster, meta, &learned)?;
         Ok(Self {
             group: group.into(),
@@ -51,7 +52,8 @@ impl Adopted {
 pub fn awaiting_run<'a>(cluster: &dyn ClusterApi, meta: &'a Meta) -> Result<Option<&'a Adopted>, Fault> {
     let Some(adopted) = &meta.adopted else { return Ok(None) };
     let offsets = cluster.committed(&cluster.names().group(), &cluster.input_partitions()?)?;
-    Ok((stored(cluster, meta, &offsets)? == adopted.learned).then_some(adopted))
+    let is_unmoved = |(partition, offset)| adopted.learned.get(&partition) == Some(&offset);
+    Ok(stored(cluster, meta, &offsets)?.into_iter().all(is_unmoved).then_some(adopted))
 }
 
 /// Fails if the adopted group has moved. Returns the adoption if it still needs watching.

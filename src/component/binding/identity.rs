@@ -82,6 +82,9 @@ impl<'a> TopicSnapshot<'a> {
                     "which forwards the input again from the offsets that you choose. With --keep-state the gate \
                      forwards only new events, and the events in the old topic stay lost"
                 }
+                Topic::Input(_) if !meta.inputs.is_empty() => {
+                    "and add --keep-state --only TOPIC to keep the ids and the other offsets"
+                }
                 _ => "and add --keep-state to keep the ids",
             };
             return Err(Fault::Fatal(format!(

@@ -8,12 +8,14 @@
 //! would be given every shard. So at the change all instances leave, and join again once the group is empty.
 
 use serde::{Deserialize, Serialize};
+use tracing::warn;
 
 use super::Meta;
 use crate::component::ClusterApi;
 use crate::engine::{Fault, InputLayout, Offsets, Subscription, Topic};
 use crate::gate::Origin;
 use crate::kafka::Names;
+use crate::rule::Placement;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct BoundInput {
@@ -130,7 +132,16 @@ pub fn finish_change(cluster: &dyn ClusterApi, meta: Meta) -> Result<Meta, Fault
     let ends = cluster.high_watermarks(&[Topic::Meta.at(0)])?;
     let probe: Offsets = ends.into_iter().map(|(partition, end)| (partition, end + 1)).collect();
     match cluster.commit(&cluster.names().group(), &probe) {
-        Ok(()) => Meta { is_changing_subscription: false, ..meta }.propose(cluster),
+        Ok(()) => {
+            if meta.keeps_partitions && meta.placement != Placement::InputPartition {
+                warn!(
+                    "The component now has several inputs, so a keyed record's output partition is the {} hash of its key. \
+                     If the producers use another partitioner, keys move to other output partitions now",
+                    meta.placement.name()
+                );
+            }
+            Meta { is_changing_subscription: false, ..meta }.propose(cluster)
+        }
         Err(Fault::Rebalanced) => Ok(meta),
         Err(fault) => Err(fault),
     }

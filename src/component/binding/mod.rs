@@ -55,7 +55,7 @@ pub(super) fn bind(cluster: &dyn ClusterApi, spec: &BindingSpec) -> Result<Meta,
     }
     check_settings(cluster, &meta, spec)?;
     while let Stage::Starting { offsets, adopting } = &meta.stage {
-        commit_first_offsets(cluster, meta.shards, offsets)?;
+        commit_first_offsets(cluster, &meta, offsets)?;
         meta = Meta { stage: Stage::started(adopting.clone()), ..meta }.propose(cluster)?;
     }
     let meta = meta.update(cluster, |meta| {
@@ -109,7 +109,7 @@ fn first_start(cluster: &dyn ClusterApi, spec: &BindingSpec) -> Result<Meta, Fau
 }
 
 fn first_start_since_reset(cluster: &dyn ClusterApi, meta: Meta, spec: &BindingSpec) -> Result<Meta, Fault> {
-    let meta = check_and_rebind(cluster, &meta)?;
+    let meta = check_and_rebind(cluster, &inputs::with_listed(cluster, &meta, spec.starts_at_end())?)?;
     let Meta { output, placement, rule, stage, .. } =
         fresh(cluster, spec, Stage::started(spec.adopting.clone()))?;
     let keeps_partitions = cluster.description(Topic::Output)?.partitions == meta.shards;
@@ -175,10 +175,12 @@ pub(super) fn fresh(cluster: &dyn ClusterApi, spec: &BindingSpec, stage: Stage) 
 }
 
 /// Leaves existing offsets alone, so that a slow instance cannot move a running gate back.
-fn commit_first_offsets(cluster: &dyn ClusterApi, shards: u32, inputs: &[i64]) -> Result<(), Fault> {
+fn commit_first_offsets(cluster: &dyn ClusterApi, meta: &Meta, inputs: &[i64]) -> Result<(), Fault> {
     let group = cluster.names().group();
-    let mut offsets = cluster.high_watermarks(&Topic::Reroute.partitions(shards))?;
-    offsets.extend(Topic::FIRST_INPUT.partitions(shards).into_iter().zip(inputs.iter().copied()));
+    let mut offsets = cluster.high_watermarks(&Topic::Reroute.partitions(meta.shards))?;
+    // Another instance may have chosen them, with another list of inputs.
+    let partitions = cluster.names().input_named(&meta.input).map(|input| input.partitions(meta.shards));
+    offsets.extend(partitions.into_iter().flatten().zip(inputs.iter().copied()));
     let committed = cluster.committed(&group, &Vec::from_iter(offsets.keys().copied()))?;
     offsets.retain(|partition, _| !committed.contains_key(partition));
     if offsets.is_empty() { Ok(()) } else { cluster.commit(&group, &offsets) }
@@ -237,7 +239,7 @@ pub(super) fn check_stage(cluster: &dyn ClusterApi, meta: &Meta, spec: &BindingS
         }
         (Stage::Resetting { .. }, _) => format!("is in the middle of a reset. Finish it with {RESET}"),
         (_, Some(_)) => {
-            "has already started, or has finished adopting. To adopt anew, choose another component name"
+            "has already started, or has finished adopting. To adopt anew, choose another component name, or reset this one first"
                 .into()
         }
     };

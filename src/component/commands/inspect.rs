@@ -56,7 +56,7 @@ pub fn run(
             history.ignores.push_back(IgnoredEvent {
                 reason,
                 commit_ms: record.timestamp_ms,
-                origin: kept.origin(&input_names).named(&input_names),
+                origin: kept.named_origin(&input_names),
             });
         }
     })?;

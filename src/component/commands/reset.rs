@@ -25,6 +25,8 @@ pub enum ResetTo {
 pub struct ResetOptions {
     pub to: ResetTo,
     pub keep_state: bool,
+    /// The one input to move. The others keep their offsets.
+    pub only: Option<Topic>,
     /// A gate that was killed stays in its group for this long.
     pub session_timeout: Duration,
 }
@@ -34,7 +36,7 @@ pub fn run(
     cluster: &dyn ClusterApi,
     before: Option<Meta>,
     spec: BindingSpec,
-    ResetOptions { to, keep_state, session_timeout }: ResetOptions,
+    ResetOptions { to, keep_state, only, session_timeout }: ResetOptions,
     on_progress: OnProgress,
 ) -> Result<Offsets, Fault> {
     cluster.check_brokers()?;
@@ -48,10 +50,13 @@ pub fn run(
     // A gate that joined just before that write is still running. One that joins later stops by itself.
     await_empty_group(cluster, Duration::ZERO, on_progress)?;
 
-    let offsets = rewind(cluster, &layout, || input_offsets(cluster, to), on_progress)?;
+    let offsets = rewind(cluster, &layout, || input_offsets(cluster, to, only), on_progress)?;
     if !keep_state {
         let changelogs = Topic::Changelog.partitions(layout.of(Topic::Changelog).partitions);
         cluster.purge(&cluster.high_watermarks(&changelogs)?)?;
+    }
+    for input in meta.inputs.iter().filter(|input| !input.is_listed) {
+        warn!("{} is not among the inputs, so its offsets stay as they are", input.name);
     }
     let stage = if keep_state && !was_cleared { Stage::Running } else { Stage::Cleared };
     Meta { stage, ..meta }.replace(cluster)?;
@@ -167,8 +172,8 @@ fn with_inputs_of(cluster: &dyn ClusterApi, before: &Meta, meta: Meta) -> Result
     )
 }
 
-fn input_offsets(cluster: &dyn ClusterApi, to: ResetTo) -> Result<Offsets, Fault> {
-    let input = cluster.input_ranges()?;
+fn input_offsets(cluster: &dyn ClusterApi, to: ResetTo, only: Option<Topic>) -> Result<Offsets, Fault> {
+    let input = only.map_or_else(|| cluster.input_ranges(), |input| cluster.topic_ranges(input))?;
     let mut offsets = if to == ResetTo::Earliest { starts(&input) } else { ends(&input) };
     if let ResetTo::Time(time_ms) = to {
         offsets.extend(cluster.offsets_at_time(&Vec::from_iter(offsets.keys().copied()), time_ms)?);
