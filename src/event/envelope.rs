@@ -7,7 +7,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD_PAD_INDIFFERENT as BASE64;
 
 use super::attributes::{Attribute, Attributes, Known};
-use super::json::{self, Canonical, Walk, each_member, expect_end, string, token};
+use super::json::{self, Canonical, FoundJson, Walk, each_member, expect_end, string, token};
 use super::media::Label;
 use super::{Field, Invalid, Payload, PayloadQuery, Query, excerpt};
 
@@ -15,7 +15,7 @@ use super::{Field, Invalid, Payload, PayloadQuery, Query, excerpt};
 pub(super) struct Carriers<'a> {
     json: &'a [u8],
     data: Option<Range<usize>>,
-    found: Vec<Option<Range<usize>>>,
+    found: Vec<Option<FoundJson>>,
     base64: Option<Field<'a>>,
 }
 

@@ -1,9 +1,9 @@
-//! An event's data, or a record's whole value.
+//! An event's data, or a record's whole value or key.
 
 use std::borrow::Cow;
 use std::ops::Range;
 
-use super::json::{self, Canonical, Mark, Pointer, PointerTree, Walk, without_bom};
+use super::json::{self, Canonical, FoundJson, Mark, Pointer, PointerTree, Walk, without_bom};
 use super::media::{Label, unframed};
 use super::{Field, Invalid, Record};
 
@@ -29,6 +29,10 @@ impl PayloadQuery {
         })
     }
 
+    pub fn pointers(&self) -> &[Pointer] {
+        &self.pointers
+    }
+
     /// Asks for the canonical form, less `excluded`.
     pub fn write_without(&mut self, excluded: Vec<Pointer>) {
         self.written = true;
@@ -41,7 +45,7 @@ impl PayloadQuery {
     }
 
     #[inline]
-    pub(super) fn slots(&self) -> Vec<Option<Range<usize>>> {
+    pub(super) fn slots(&self) -> Vec<Option<FoundJson>> {
         if self.pointers.is_empty() { Vec::new() } else { vec![None; self.pointers.len()] }
     }
 }
@@ -55,7 +59,7 @@ pub struct Payload<'a> {
     is_json: bool,
     /// Set when pointers could not be followed, since the payload is not JSON.
     opaque: bool,
-    found: Vec<Option<Range<usize>>>,
+    found: Vec<Option<FoundJson>>,
 }
 
 impl<'a> Payload<'a> {
@@ -64,13 +68,13 @@ impl<'a> Payload<'a> {
         Self::read(record.value.unwrap_or_default().into(), label, query, out)
     }
 
+    pub fn of_key(record: &Record<'a>, query: &PayloadQuery, out: &mut Canonical) -> Result<Self, Invalid> {
+        Self::read(record.key.unwrap_or_default().into(), Label::Missing, query, out)
+    }
+
     /// For JSON that is already read, with `found` counted from the start of `bytes`.
     #[inline]
-    pub(super) fn of_json(
-        bytes: Cow<'a, [u8]>,
-        whole: Range<usize>,
-        found: Vec<Option<Range<usize>>>,
-    ) -> Self {
+    pub(super) fn of_json(bytes: Cow<'a, [u8]>, whole: Range<usize>, found: Vec<Option<FoundJson>>) -> Self {
         Self { bytes, whole: Some(whole), is_json: true, opaque: false, found }
     }
 
@@ -97,8 +101,10 @@ impl<'a> Payload<'a> {
                 Err(json::Error::TOO_DEEP) => return Err(Invalid::too_deep()),
                 result => result.is_ok(),
             };
-        for range in found.iter_mut().flatten() {
-            *range = start + range.start..start + range.end;
+        for found in found.iter_mut().flatten() {
+            if let FoundJson::At(range) = found {
+                *range = start + range.start..start + range.end;
+            }
         }
         if parsed && by_meaning {
             if json.trim_ascii() == b"null" {
@@ -125,7 +131,7 @@ impl<'a> Payload<'a> {
 
     #[inline]
     pub fn at(&self, slot: usize) -> Option<Field<'_>> {
-        Some(Field::Json(&self.bytes[self.found.get(slot)?.clone()?]))
+        Some(Field::Json(self.found.get(slot)?.as_ref()?.within(&self.bytes)))
     }
 
     pub fn is_opaque(&self) -> bool {

@@ -3,6 +3,8 @@
 use std::ops::Range;
 
 use chrono::NaiveDate;
+use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
+use jiff::{Timestamp, civil};
 
 use super::json::number;
 
@@ -28,19 +30,58 @@ pub fn parse_rfc3339(text: &[u8]) -> Result<i128, TimeError> {
         b"" => return Err(TimeError::NoOffset),
         _ => offset_minutes(zone).ok_or(TimeError::Malformed)?,
     };
-    let minutes = local.minutes - offset_minutes;
-    let within_minute_ns = match local.second {
-        0..60 => local.second * SECOND_NS + local.fraction_ns,
-        // A leap second sorts after all of its day, and before the next.
-        60 if (minutes + 1) % DAY_MINUTES == 0 => 60 * SECOND_NS - 1,
-        _ => return Err(TimeError::Malformed),
+    local.at_offset(offset_minutes)
+}
+
+/// A time like those of [`parse_rfc3339`] with no offset, or Jackson's `[year, month, day, hour, minute]`
+/// with an optional second and nanosecond. The result is the time as if it were UTC: see [`Zone::instant`].
+pub fn parse_local(text: &[u8]) -> Result<i128, TimeError> {
+    let local = match LocalTime::parse(without_quotes(text)) {
+        Some((local, b"")) => Some(local),
+        _ => LocalTime::of_array(text),
     };
-    Ok(i128::from(minutes) * i128::from(60 * SECOND_NS) + i128::from(within_minute_ns))
+    local.ok_or(TimeError::Malformed)?.at_offset(0)
+}
+
+/// The time zone of times that have no offset.
+#[derive(Clone, Debug)]
+pub struct Zone(TimeZone);
+
+impl Zone {
+    /// A name from the IANA database, or a fixed offset such as `+01:00`.
+    pub fn named(name: &str) -> Option<Self> {
+        let zone = match offset_minutes(name.as_bytes()) {
+            Some(minutes) => Offset::from_seconds(minutes as i32 * 60).ok()?.to_time_zone(),
+            None => TimeZone::get(name).ok().filter(|zone| !zone.is_unknown())?,
+        };
+        Some(Self(zone))
+    }
+
+    /// The instant at which the zone's clocks show `local_ns`. In an hour that occurs twice, it is the
+    /// one nearer `near_ms`, or the earlier one when that is -1. A skipped hour keeps the offset before it.
+    pub fn instant(&self, local_ns: i128, near_ms: i64) -> Result<i128, TimeError> {
+        let local = civil_time(local_ns).ok_or(TimeError::OutOfRange)?;
+        let at = |offset: Offset| local_ns - i128::from(offset.seconds()) * i128::from(SECOND_NS);
+        let distance = |offset| at(offset).abs_diff(i128::from(near_ms) * 1_000_000);
+        in_range(at(match self.0.to_ambiguous_timestamp(local).offset() {
+            AmbiguousOffset::Unambiguous { offset } => offset,
+            AmbiguousOffset::Fold { before, after } if near_ms >= 0 && distance(after) < distance(before) => {
+                after
+            }
+            AmbiguousOffset::Fold { before, .. } | AmbiguousOffset::Gap { before, .. } => before,
+        }))
+    }
+}
+
+fn civil_time(local_ns: i128) -> Option<civil::DateTime> {
+    let seconds = i64::try_from(local_ns.div_euclid(SECOND_NS.into())).ok()?;
+    // jiff's timestamps end a day before the year 9999 does, and no zone changes its offset on that day.
+    Some(Offset::UTC.to_datetime(Timestamp::from_second(seconds.min(Timestamp::MAX.as_second())).ok()?))
 }
 
 /// A decimal count of units since 1970, where a unit is ten to the power of `unit_digits` nanoseconds.
 pub fn parse_unix(text: &[u8], unit_digits: usize) -> Result<i128, TimeError> {
-    let number = number::normal(without_quotes(text)).ok_or(TimeError::Malformed)?;
+    let number = number::normal(without_padding(without_quotes(text))).ok_or(TimeError::Malformed)?;
     let (sign, magnitude) = number.strip_prefix(b"-").map_or((1, &number[..]), |rest| (-1, rest));
     let mut parts = magnitude.split(|&byte| byte == b'.');
     let (integer, fraction) = (parts.next().unwrap_or_default(), parts.next().unwrap_or_default());
@@ -61,6 +102,15 @@ fn without_quotes(text: &[u8]) -> &[u8] {
         [b'"', inner @ .., b'"'] => inner,
         _ => text,
     }
+}
+
+/// Drops the zeros that pad a number to a fixed width, which JSON's grammar forbids.
+#[inline]
+pub fn without_padding(mut number: &[u8]) -> &[u8] {
+    while let [b'0', b'0'..=b'9', ..] = number {
+        number = &number[1..];
+    }
+    number
 }
 
 struct LocalTime {
@@ -88,6 +138,37 @@ impl LocalTime {
             _ => (0, (0, rest)),
         };
         Some((Self { minutes, second, fraction_ns }, rest))
+    }
+
+    fn of_array(json: &[u8]) -> Option<Self> {
+        const LONGEST_BYTES: usize = 256;
+        let numbers: Vec<u32> = serde_json::from_slice(json.get(..LONGEST_BYTES).unwrap_or(json)).ok()?;
+        let (&[year @ 0..=9999, month, day, hour @ 0..24, minute @ 0..60], rest) =
+            numbers.split_first_chunk()?
+        else {
+            return None;
+        };
+        let (second, fraction_ns) = match *rest {
+            [] => (0, 0),
+            [second] => (second, 0),
+            [second, fraction_ns @ 0..1_000_000_000] => (second, fraction_ns),
+            _ => return None,
+        };
+        let days = NaiveDate::from_ymd_opt(year as i32, month, day)?.to_epoch_days();
+        let minutes = i64::from(days) * DAY_MINUTES + i64::from(hour * 60 + minute);
+        Some(Self { minutes, second: second.into(), fraction_ns: fraction_ns.into() })
+    }
+
+    #[inline(always)]
+    fn at_offset(&self, offset_minutes: i64) -> Result<i128, TimeError> {
+        let minutes = self.minutes - offset_minutes;
+        let within_minute_ns = match self.second {
+            0..60 => self.second * SECOND_NS + self.fraction_ns,
+            // A leap second sorts after all of its day, and before the next.
+            60 if (minutes + 1) % DAY_MINUTES == 0 => 60 * SECOND_NS - 1,
+            _ => return Err(TimeError::Malformed),
+        };
+        Ok(i128::from(minutes) * i128::from(60 * SECOND_NS) + i128::from(within_minute_ns))
     }
 }
 

@@ -3,8 +3,8 @@
 use super::parsed::Parsed;
 use super::plan::{Location, Part, Plan};
 use super::selector::Root;
-use crate::event::Invalid;
 use crate::event::json::{Canonical, Mark};
+use crate::event::{Field, Invalid};
 
 /// `out` holds what [`Parsed::read`] left there.
 #[inline]
@@ -13,36 +13,48 @@ pub fn hash(plan: &Plan, parsed: &Parsed, out: &mut Canonical) -> Result<[u8; 32
         if plan.content_required && parsed.require(part)?.is_empty() {
             return Err(parsed.missing(part));
         }
-        match part.location {
-            Location::Whole(_) => {}
-            Location::Slot(root, slot) => write_pointed(part, root, slot, parsed, out)?,
-            // An extension is `10` in an envelope and text in a header, so scalars count as text.
-            _ => match parsed.get(&part.location).map(|field| field.text().ok_or(field)) {
-                Some(Ok(text)) => out.text(&text),
-                Some(Err(field)) => out.value(field.bytes(), None),
-                None => out.mark(Mark::Absent),
-            },
+        match &part.location {
+            Location::Whole(Root::Data | Root::Value) => {}
+            Location::Alternatives(parts) => write_chosen(parts, parsed, out)?,
+            _ => write(part, parsed, out)?,
         }
     }
     Ok(out.sha256())
 }
 
-fn write_pointed(
-    part: &Part,
-    root: Root,
-    slot: usize,
-    parsed: &Parsed,
-    out: &mut Canonical,
-) -> Result<(), Invalid> {
-    let payload = parsed.payload(root);
-    match payload.at(slot) {
-        Some(field) => out.value(field.bytes(), Some(&part.excluded)),
+/// Here an empty text is a value like any other, since clearing a field is a change.
+fn write_chosen(alternatives: &[Part], parsed: &Parsed, out: &mut Canonical) -> Result<(), Invalid> {
+    let with_value = alternatives.iter().find(|part| parsed.value_of(part).is_some());
+    match with_value {
+        Some(part) => write(part, parsed, out),
+        // Each says for itself whether it is absent, null or unreadable.
+        None => alternatives.iter().try_for_each(|part| write(part, parsed, out)),
+    }
+}
+
+#[inline(always)]
+fn write(part: &Part, parsed: &Parsed, out: &mut Canonical) -> Result<(), Invalid> {
+    if let Location::Whole(root) | Location::Slot(root, _) = part.location {
+        return write_from_payload(part, root, parsed, out);
+    }
+    // An extension is `10` in an envelope and text in a header, so scalars count as text.
+    match parsed.get(&part.location).map(|field| field.text().ok_or(field)) {
+        Some(Ok(text)) => out.text(&text),
+        Some(Err(field)) => out.value(field.bytes(), None),
+        None => out.mark(Mark::Absent),
+    }
+    Ok(())
+}
+
+fn write_from_payload(part: &Part, root: Root, parsed: &Parsed, out: &mut Canonical) -> Result<(), Invalid> {
+    match parsed.get(&part.location) {
+        Some(Field::Json(json)) => out.value(json, Some(&part.excluded)),
+        Some(Field::Text(text)) => out.text(text),
         // Counting this as absent would make all such records alike, and so lose them.
-        None if payload.is_opaque() => {
-            let message = format!("Cannot read {}: the {} is not valid JSON", part.title(), root.name());
-            return Err(Invalid::new("not-json", message));
+        None if parsed.payload(root).is_opaque() => {
+            return Err(parsed.not_json(&format!("Cannot read {}", part.title()), root));
         }
-        None if root == Root::Data && payload.whole().is_none() => parsed.write_reference(out),
+        None if root == Root::Data && parsed.payload(root).whole().is_none() => parsed.write_reference(out),
         None => out.mark(Mark::Absent),
     }
     Ok(())

@@ -3,13 +3,17 @@
 use super::TimeFormat;
 use super::parsed::Parsed;
 use super::plan::{Location, Part};
-use crate::event::time::{TimeError, in_range, parse_rfc3339, parse_unix};
+use crate::event::time::{TimeError, Zone, in_range, parse_local, parse_rfc3339, parse_unix};
 use crate::event::{Field, Invalid, excerpt};
 
 const MILLISECOND_NS: i128 = 1_000_000;
 
 #[inline]
-pub fn read(part: &Part, format: TimeFormat, parsed: &Parsed) -> Result<i128, Invalid> {
+pub fn read(part: &Part, format: TimeFormat, zone: Option<&Zone>, parsed: &Parsed) -> Result<i128, Invalid> {
+    let part = match &part.location {
+        Location::Alternatives(parts) => parsed.choose(parts).unwrap_or(part),
+        _ => part,
+    };
     if let Location::Timestamp = part.location {
         let timestamp_ms = parsed.record.timestamp_ms;
         if timestamp_ms < 0 {
@@ -27,14 +31,24 @@ pub fn read(part: &Part, format: TimeFormat, parsed: &Parsed) -> Result<i128, In
         TimeFormat::UnixUs => parse_unix(&text, 3),
         TimeFormat::UnixNs => parse_unix(&text, 0),
     });
-    time.map_err(|error| unusable(part, format, field, error))
+    time.or_else(|error| local_instant(field, zone, parsed).unwrap_or(Err(error)))
+        .map_err(|error| unusable(part, format, field, error))
+}
+
+/// Reads `field` as a time in `zone`. `None` unless it is a time without an offset.
+#[inline(never)]
+pub fn local_instant(field: Field, zone: Option<&Zone>, parsed: &Parsed) -> Option<Result<i128, TimeError>> {
+    let local_ns = parse_local(&field.text().unwrap_or(field.bytes().into())).ok()?;
+    Some(zone.ok_or(TimeError::NoOffset).and_then(|zone| zone.instant(local_ns, parsed.record.timestamp_ms)))
 }
 
 #[cold]
 fn unusable(part: &Part, format: TimeFormat, field: Field, error: TimeError) -> Invalid {
     let text = field.text().unwrap_or(field.bytes().into());
     let problem = match (error, format) {
-        (TimeError::NoOffset, _) => "has no offset, such as Z or +01:00, so its instant is unknown",
+        (TimeError::NoOffset, _) => {
+            "has no offset, such as Z or +01:00: set rule.time_zone to the producer's zone"
+        }
         (TimeError::OutOfRange, _) => "is outside the years 0000 to 9999: check the unit in rule.time_format",
         (_, TimeFormat::Rfc3339) if parse_unix(&text, 0).is_ok() => {
             "is a number: set rule.time_format to unix-s, unix-ms, unix-us or unix-ns"

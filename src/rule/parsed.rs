@@ -10,6 +10,7 @@ pub struct Parsed<'a> {
     is_event: bool,
     event: CloudEvent<'a>,
     value: Payload<'a>,
+    key: Payload<'a>,
     timestamp: Option<String>,
 }
 
@@ -21,6 +22,7 @@ impl<'a> Parsed<'a> {
             is_event: false,
             event: CloudEvent::default(),
             value: Payload::default(),
+            key: Payload::default(),
             timestamp: None,
         }
     }
@@ -44,6 +46,9 @@ impl<'a> Parsed<'a> {
             if plan.value.written && self.value.whole().is_none() {
                 out.mark(Mark::Absent);
             }
+        }
+        if plan.key.used {
+            self.key = Payload::of_key(self.record, &plan.key, out)?;
         }
         if plan.reads_timestamp && self.record.timestamp_ms >= 0 {
             self.timestamp = Some(self.record.timestamp_ms.to_string());
@@ -71,6 +76,7 @@ impl<'a> Parsed<'a> {
         match root {
             Root::Data => &self.event.data,
             Root::Value => &self.value,
+            Root::Key => &self.key,
         }
     }
 
@@ -83,23 +89,54 @@ impl<'a> Parsed<'a> {
             Location::Key => self.record.key.map(Field::Text),
             Location::Header(name) => self.record.headers.get(name).map(Field::Text),
             Location::Timestamp => self.timestamp.as_ref().map(|text| Field::Text(text.as_bytes())),
+            Location::Alternatives(parts) => self.get_chosen(parts),
         }
+    }
+
+    #[inline(never)]
+    fn get_chosen(&self, alternatives: &[Part]) -> Option<Field<'_>> {
+        self.get(&self.choose(alternatives)?.location)
+    }
+
+    /// The first alternative with a value. An empty text is of no use as an id or a time, so it is chosen
+    /// only when no other has more.
+    pub fn choose<'p>(&self, alternatives: &'p [Part]) -> Option<&'p Part> {
+        let values = || alternatives.iter().filter_map(|part| Some((part, self.value_of(part)?)));
+        values().find(|(_, field)| !field.is_empty()).or_else(|| values().next()).map(|(part, _)| part)
+    }
+
+    /// What `part` finds, unless that is null.
+    #[inline(always)]
+    pub fn value_of(&self, part: &Part) -> Option<Field<'_>> {
+        self.get(&part.location)
+            .filter(|field| !field.is_null() && (self.is_event || !part.location.is_in_event()))
+    }
+
+    /// The payload that `part` points into, if that is not JSON.
+    pub fn opaque_root(&self, part: &Part) -> Option<Root> {
+        part.alternatives().iter().find_map(|part| match part.location {
+            Location::Slot(root, _) if self.payload(root).is_opaque() => Some(root),
+            _ => None,
+        })
+    }
+
+    /// `problem` says what could not be done, since the payload at `root` is not JSON.
+    #[cold]
+    pub fn not_json(&self, problem: &str, root: Root) -> Invalid {
+        Invalid::new("not-json", format!("{problem}: the {} is not valid JSON", root.name()))
     }
 
     /// What `part` finds, which must be there and not be null.
     #[inline(always)]
     pub fn require(&self, part: &Part) -> Result<Field<'_>, Invalid> {
-        match self.get(&part.location) {
-            Some(field) if !field.is_null() && (self.is_event || !part.location.is_in_event()) => Ok(field),
-            _ => Err(self.missing(part)),
-        }
+        self.value_of(part).ok_or_else(|| self.missing(part))
     }
 
     #[cold]
     pub fn missing(&self, part: &Part) -> Invalid {
         let Part { setting, selector, location, .. } = part;
         let missing = format!("Missing required {}", part.title());
-        if location.is_in_event() && !self.is_event {
+        if part.alternatives().iter().all(|part| part.location.is_in_event()) && !self.is_event {
             let cause = "the record is not a CloudEvent: it has no ce_ headers, and its value is not a JSON object \
                          with specversion";
             let way_on = format!(
@@ -110,10 +147,10 @@ impl<'a> Parsed<'a> {
         match location {
             Location::Attribute(Attribute::Known(Known::Subject)) => Invalid::new("missing-subject", missing),
             Location::Attribute(Attribute::Known(Known::Time)) => Invalid::new("missing-time", missing),
-            Location::Slot(root, _) if self.payload(*root).is_opaque() => {
-                Invalid::new("not-json", format!("{missing}: the {} is not valid JSON", root.name()))
-            }
-            _ => Invalid::new("missing-field", missing),
+            _ => match self.opaque_root(part) {
+                Some(root) => self.not_json(&missing, root),
+                None => Invalid::new("missing-field", missing),
+            },
         }
     }
 }

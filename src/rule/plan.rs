@@ -3,6 +3,7 @@
 use super::selector::{Root, Selector};
 use super::{Mode, RuleSettings};
 use crate::event::json::{Pointer, PointerTree};
+use crate::event::time::Zone;
 use crate::event::{Attribute, PayloadQuery, Query};
 
 /// Where a selector's value is, once a record is parsed.
@@ -14,6 +15,7 @@ pub enum Location {
     Key,
     Header(String),
     Timestamp,
+    Alternatives(Vec<Part>),
 }
 
 impl Location {
@@ -33,6 +35,14 @@ pub struct Part {
 }
 
 impl Part {
+    /// The parts of `A | B`, or else just this one.
+    pub fn alternatives(&self) -> &[Self] {
+        match &self.location {
+            Location::Alternatives(parts) => parts,
+            _ => std::slice::from_ref(self),
+        }
+    }
+
     /// What messages call it.
     pub fn title(&self) -> String {
         match self.location {
@@ -61,6 +71,10 @@ pub struct Plan {
     pub reads_timestamp: bool,
     pub event: Query,
     pub value: PayloadQuery,
+    pub key: PayloadQuery,
+    pub zone: Option<Zone>,
+    /// Whether a tombstone's id is read with the selectors. Otherwise it is the key's bytes.
+    pub id_reads_key: bool,
 }
 
 impl Plan {
@@ -70,12 +84,14 @@ impl Plan {
             return Err("rule.id: give at least one selector, such as [\"subject\"]".into());
         }
         plan.id = settings.id.iter().map(|text| plan.part("rule.id", text)).collect::<Result<_, _>>()?;
+        plan.id_reads_key = plan.id.iter().any(reaches_into_key);
+        plan.zone = settings.time_zone.as_deref().map(zone).transpose()?;
         Selector::parse("rule.time", &settings.time)?;
         if settings.mode == Mode::Versioned {
             plan.time = Some(plan.part("rule.time", &settings.time)?);
         }
         plan.add_content(settings)?;
-        plan.reads_timestamp =
+        plan.reads_timestamp |=
             plan.id.iter().chain(&plan.content).any(|part| matches!(part.location, Location::Timestamp));
         Ok(plan)
     }
@@ -96,28 +112,42 @@ impl Plan {
             settings.exclude.iter().map(|text| Exclusion::parse(text)).collect::<Result<Vec<_>, _>>()?;
         for text in selectors {
             let mut part = self.part(setting, text)?;
-            if let Selector::Payload(root, base) = Selector::parse(setting, text)? {
-                let excluded = Exclusion::below(&exclusions, root, &base, &part)?;
-                if base.is_root() {
-                    self.payload_query(root).write_without(excluded);
-                } else {
-                    part.excluded = PointerTree::new(&[], &excluded);
+            match &mut part.location {
+                Location::Alternatives(parts) => {
+                    parts.iter_mut().try_for_each(|part| self.exclude_below(part, &exclusions))?;
                 }
+                // These two are written in the pass that reads them.
+                &mut Location::Whole(root @ (Root::Data | Root::Value)) => {
+                    let excluded = Exclusion::below(&exclusions, root, &Pointer::default(), &part)?;
+                    self.payload_query(root).write_without(excluded);
+                }
+                _ => self.exclude_below(&mut part, &exclusions)?,
             }
             self.content.push(part);
         }
         match exclusions.iter().find(|exclusion| !self.hashes(exclusion.root)) {
             Some(Exclusion { text, root, .. }) if !self.content_required => Err(format!(
                 "rule.exclude: {text:?} would have no effect, since rule.content hashes nothing of the {0}: \
-                 set rule.content = [\"{0}\"], or point into what is hashed",
-                root.name()
+                 set rule.content = [\"{0}{1}\"], or point into what is hashed",
+                root.name(),
+                if *root == Root::Key { ":" } else { "" }
             )),
             _ => Ok(()),
         }
     }
 
+    fn exclude_below(&mut self, part: &mut Part, exclusions: &[Exclusion]) -> Result<(), String> {
+        if let Selector::Payload(root, base) = Selector::parse(part.setting, &part.selector)? {
+            let excluded = Exclusion::below(exclusions, root, &base, part)?;
+            let followed =
+                self.payload_query(root).pointers().iter().filter_map(|pointer| pointer.after(&base));
+            part.excluded = PointerTree::for_writing(&followed.collect::<Vec<_>>(), &excluded);
+        }
+        Ok(())
+    }
+
     fn hashes(&self, wanted: Root) -> bool {
-        self.content.iter().any(
+        self.content.iter().flat_map(Part::alternatives).any(
             |part| matches!(part.location, Location::Whole(root) | Location::Slot(root, _) if root == wanted),
         )
     }
@@ -137,6 +167,12 @@ impl Plan {
             Selector::Key => Location::Key,
             Selector::Header(name) => Location::Header(name),
             Selector::Timestamp => Location::Timestamp,
+            Selector::Alternatives(texts) => {
+                let parts =
+                    texts.iter().map(|text| self.part(setting, text)).collect::<Result<Vec<_>, _>>()?;
+                self.reads_timestamp |= parts.iter().any(|part| matches!(part.location, Location::Timestamp));
+                Location::Alternatives(parts)
+            }
         };
         self.reads_event |= location.is_in_event();
         Ok(Part { location, excluded: PointerTree::default(), setting, selector: text.into() })
@@ -146,6 +182,7 @@ impl Plan {
         match root {
             Root::Data => &mut self.event.data,
             Root::Value => &mut self.value,
+            Root::Key => &mut self.key,
         }
     }
 }
@@ -160,6 +197,9 @@ impl<'a> Exclusion<'a> {
     fn parse(text: &'a str) -> Result<Self, String> {
         match Selector::parse("rule.exclude", text) {
             Ok(Selector::Payload(root, pointer)) if !pointer.is_root() => Ok(Self { text, root, pointer }),
+            Ok(Selector::Alternatives(_)) => {
+                Err(format!("rule.exclude: list each pointer of {text:?} on its own"))
+            }
             Err(error) if text.contains(':') => Err(error),
             _ => {
                 Err(format!("rule.exclude: {text:?} must be a data: or value: pointer, such as data:/sentAt"))
@@ -181,6 +221,22 @@ impl<'a> Exclusion<'a> {
             })
             .collect()
     }
+}
+
+fn reaches_into_key(part: &Part) -> bool {
+    match &part.location {
+        Location::Whole(root) | Location::Slot(root, _) => *root == Root::Key,
+        Location::Alternatives(parts) => {
+            parts.iter().any(|part| matches!(part.location, Location::Key) || reaches_into_key(part))
+        }
+        _ => false,
+    }
+}
+
+fn zone(name: &str) -> Result<Zone, String> {
+    Zone::named(name).ok_or_else(|| {
+        format!("rule.time_zone: {name:?} is not a time zone: write a name such as Europe/Oslo or UTC, or an offset such as +01:00")
+    })
 }
 
 fn max_future_ns(text: &str) -> Result<Option<i128>, String> {

@@ -61,7 +61,7 @@ impl Rule {
             ));
         }
         if is_bare_tombstone(record) {
-            ids.extend_from_slice(self.tombstone_id(record)?);
+            self.append_tombstone_id(record, ids)?;
             return Ok(Facts { time_ns: Stored::NO_TIME, hash: None });
         }
         let start = ids.len();
@@ -84,7 +84,7 @@ impl Rule {
         id::append(&self.plan.id, &parsed, ids)?;
         let mut time_ns = Stored::NO_TIME;
         if let Some(part) = &self.plan.time {
-            time_ns = event_time::read(part, self.settings.time_format, &parsed)?;
+            time_ns = event_time::read(part, self.settings.time_format, self.plan.zone.as_ref(), &parsed)?;
             if let Some(max_future_ns) = self.plan.max_future_ns {
                 event_time::check_not_ahead(part, time_ns, now_ms, max_future_ns)?;
             }
@@ -92,9 +92,20 @@ impl Rule {
         Ok(Facts { time_ns, hash: Some(content::hash(&self.plan, &parsed, out)?) })
     }
 
-    fn tombstone_id<'a>(&self, record: &Record<'a>) -> Result<&'a [u8], Invalid> {
+    fn append_tombstone_id(&self, record: &Record, ids: &mut Vec<u8>) -> Result<(), Invalid> {
+        let key = self.tombstone_key(record)?;
+        if !self.plan.id_reads_key {
+            return id::check_length(key).map(|()| ids.extend_from_slice(key));
+        }
+        let start = ids.len();
+        let mut parsed = Parsed::new(record);
+        parsed.read(&self.plan, &mut Canonical::default())?;
+        id::append(&self.plan.id, &parsed, ids).inspect_err(|_| ids.truncate(start))
+    }
+
+    fn tombstone_key<'a>(&self, record: &Record<'a>) -> Result<&'a [u8], Invalid> {
         let message = match (self.settings.tombstones, record.key) {
-            (Tombstones::Forward, Some(key @ [_, ..])) => return id::check_length(key).map(|()| key),
+            (Tombstones::Forward, Some(key @ [_, ..])) => return Ok(key),
             (Tombstones::Forward, _) => {
                 "Missing required key: rule.tombstones takes a tombstone's id from its key"
             }

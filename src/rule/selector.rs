@@ -2,11 +2,12 @@
 
 use crate::event::json::Pointer;
 
-/// The two things that a pointer may lead into.
+/// What a pointer may lead into.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Root {
     Data,
     Value,
+    Key,
 }
 
 impl Root {
@@ -14,6 +15,7 @@ impl Root {
         match self {
             Self::Data => "data",
             Self::Value => "value",
+            Self::Key => "key",
         }
     }
 }
@@ -25,10 +27,12 @@ pub enum Selector {
     Key,
     Header(String),
     Timestamp,
+    /// `A | B`: the first that finds a value. Each is given as its text.
+    Alternatives(Vec<String>),
 }
 
 const FORMS: &str = "write an attribute such as subject, data, data:/pointer, value, value:/pointer, key, \
-                     header:NAME or timestamp";
+                     key:/pointer, header:NAME or timestamp, or several of them as A | B";
 
 impl Selector {
     /// The error names `setting`.
@@ -37,6 +41,17 @@ impl Selector {
     }
 
     fn parse_text(text: &str) -> Result<Self, String> {
+        match &split_alternatives(text)[..] {
+            [only] => Self::parse_one(only),
+            several => {
+                let checked =
+                    several.iter().map(|text| Self::parse_one(text.trim()).map(|_| text.trim().into()));
+                checked.collect::<Result<_, _>>().map(Self::Alternatives)
+            }
+        }
+    }
+
+    fn parse_one(text: &str) -> Result<Self, String> {
         let payload = |root: Root, pointer| {
             let example = |problem| format!("{problem}, as in {}:/order/number", root.name());
             Pointer::parse(pointer).map(|pointer| Self::Payload(root, pointer)).map_err(example)
@@ -46,6 +61,9 @@ impl Selector {
         match text.split_once(':') {
             Some(("data", pointer)) => payload(Root::Data, pointer),
             Some(("value", pointer)) => payload(Root::Value, pointer),
+            // The empty pointer: the whole key by its meaning, where `key` is its bytes.
+            Some(("key", "")) => Ok(Self::Payload(Root::Key, Pointer::default())),
+            Some(("key", pointer)) => payload(Root::Key, pointer),
             Some(("header", name)) if !name.is_empty() => Ok(Self::Header(name.into())),
             _ => match text {
                 "data" => Ok(Self::Payload(Root::Data, Pointer::default())),
@@ -58,4 +76,20 @@ impl Selector {
             },
         }
     }
+}
+
+/// Splits at each bar that is not part of a member's or a header's name, as the one in `data:/a|b` is.
+fn split_alternatives(text: &str) -> Vec<&str> {
+    let (mut alternatives, mut start) = (Vec::new(), 0);
+    for (bar, _) in text.match_indices('|') {
+        let (before, after) = (&text[start..bar], &text[bar + 1..]);
+        let starts_selector =
+            ["data:/", "value:/", "key:/", "header:"].iter().any(|form| after.starts_with(form));
+        if !before.contains(':') || before.ends_with(' ') || after.starts_with(' ') || starts_selector {
+            alternatives.push(before);
+            start = bar + 1;
+        }
+    }
+    alternatives.push(&text[start..]);
+    alternatives
 }

@@ -8,6 +8,8 @@ pub struct RuleSettings {
     pub id: Vec<String>,
     pub time: String,
     pub time_format: TimeFormat,
+    /// The zone of times that have no offset.
+    pub time_zone: Option<String>,
     pub content: Vec<String>,
     pub exclude: Vec<String>,
     pub hash_from: Option<String>,
@@ -25,6 +27,7 @@ impl Default for RuleSettings {
             id: vec!["subject".into()],
             time: "time".into(),
             time_format: TimeFormat::Rfc3339,
+            time_zone: None,
             content: vec!["type".into(), "data".into()],
             exclude: Vec::new(),
             hash_from: None,

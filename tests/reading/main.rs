@@ -1,10 +1,14 @@
 //! Reading records and deciding on them. Nothing here needs a broker.
 #![allow(clippy::unwrap_used)]
 
+mod alternatives;
 mod carriers;
 mod decisions;
+mod embedded;
 mod hash;
+mod keys;
 mod limits;
+mod local_times;
 mod modes;
 mod placement;
 mod producers;

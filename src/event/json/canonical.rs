@@ -67,6 +67,16 @@ impl Canonical {
         self.members.clear();
     }
 
+    /// Unlike [`Self::end`], this can be gone back to inside an object.
+    pub(super) fn checkpoint(&self) -> (usize, usize) {
+        (self.bytes.len(), self.members.len())
+    }
+
+    pub(super) fn restore(&mut self, (bytes, members): (usize, usize)) {
+        self.bytes.truncate(bytes);
+        self.members.truncate(members);
+    }
+
     pub fn sha256(&self) -> [u8; 32] {
         Sha256::digest(&self.bytes).into()
     }

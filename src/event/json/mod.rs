@@ -16,4 +16,4 @@ mod window;
 pub use canonical::{Canonical, Mark};
 pub use pointer::{Pointer, PointerTree};
 pub use syntax::{Error, MAX_DEPTH, each_element, each_member, expect_end, token, without_bom};
-pub use walk::{Walk, skip};
+pub use walk::{FoundJson, Walk, skip};

@@ -23,6 +23,15 @@ impl Pointer {
         self.0.is_empty()
     }
 
+    fn steps(&self) -> &[String] {
+        &self.0
+    }
+
+    /// The rest of this pointer, if it starts with `base`.
+    pub fn after(&self, base: &Self) -> Option<Self> {
+        self.0.strip_prefix(base.steps()).map(|rest| Self(rest.into()))
+    }
+
     pub fn child(&self, step: &str) -> Self {
         Self(self.0.iter().cloned().chain([step.into()]).collect())
     }
@@ -61,31 +70,53 @@ pub struct PointerTree {
     other_elements: Option<Box<PointerTree>>,
 }
 
-/// The steps that remain of a pointer, and its slot. An excluded pointer has none.
-type Path<'a> = (&'a [String], Option<usize>);
+/// What to do with the value at the end of a pointer.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum PointerGoal {
+    Report(usize),
+    Exclude,
+    /// Nothing. The pointer only marks the strings on its way as JSON.
+    Reach,
+}
+
+/// The steps that remain of a pointer.
+type Path<'a> = (&'a [String], PointerGoal);
 
 impl PointerTree {
     /// Each of `wanted`, which are distinct, is reported in the slot of its index.
     pub fn new(wanted: &[Pointer], excluded: &[Pointer]) -> Self {
-        let wanted = wanted.iter().enumerate().map(|(slot, pointer)| (&pointer.0[..], Some(slot)));
-        Self::of(&wanted.chain(excluded.iter().map(|pointer| (&pointer.0[..], None))).collect::<Vec<_>>())
+        let wanted =
+            wanted.iter().enumerate().map(|(slot, pointer)| (pointer.steps(), PointerGoal::Report(slot)));
+        Self::excluding(wanted, excluded)
+    }
+
+    /// For writing a value without `excluded`. A string that one of `followed` goes into is written as the
+    /// JSON that it holds.
+    pub fn for_writing(followed: &[Pointer], excluded: &[Pointer]) -> Self {
+        Self::excluding(followed.iter().map(|pointer| (pointer.steps(), PointerGoal::Reach)), excluded)
+    }
+
+    fn excluding<'a>(paths: impl Iterator<Item = Path<'a>>, excluded: &'a [Pointer]) -> Self {
+        let excluded = excluded.iter().map(|pointer| (pointer.steps(), PointerGoal::Exclude));
+        Self::of(&paths.chain(excluded).collect::<Vec<_>>())
     }
 
     fn of(paths: &[Path]) -> Self {
         let mut tree = Self::default();
         let below = |name: Option<&String>, every: bool| {
-            let follow = |&(steps, slot): &Path<'_>| {
-                steps
-                    .first()
-                    .is_some_and(|step| Some(step) == name || every && slot.is_none() && step == EVERY)
+            let follow = |&(steps, goal): &Path<'_>| {
+                steps.first().is_some_and(|step| {
+                    Some(step) == name || every && goal == PointerGoal::Exclude && step == EVERY
+                })
             };
             let paths = paths.iter().filter(|path| follow(path));
-            Self::of(&paths.map(|&(steps, slot)| (&steps[1..], slot)).collect::<Vec<_>>())
+            Self::of(&paths.map(|&(steps, goal)| (&steps[1..], goal)).collect::<Vec<_>>())
         };
-        for &(steps, slot) in paths {
+        for &(steps, goal) in paths {
+            let slot = if let PointerGoal::Report(slot) = goal { Some(slot) } else { None };
             let Some(step) = steps.first() else {
                 tree.slot = tree.slot.or(slot);
-                tree.excluded |= slot.is_none();
+                tree.excluded |= goal == PointerGoal::Exclude;
                 continue;
             };
             tree.slots_below.extend(slot);
@@ -93,7 +124,7 @@ impl PointerTree {
                 tree.members.push((step.as_bytes().into(), below(Some(step), false)));
                 tree.elements.extend(index(step).map(|index| (index, below(Some(step), true))));
             }
-            if step == EVERY && slot.is_none() {
+            if step == EVERY && goal == PointerGoal::Exclude {
                 tree.other_elements = Some(Box::new(below(None, true)));
             }
         }

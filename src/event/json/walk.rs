@@ -11,8 +11,26 @@ use super::{
 pub struct Walk<'a> {
     pub json: &'a [u8],
     pub out: &'a mut Canonical,
-    /// The byte range of the value that each pointer found.
-    pub found: &'a mut [Option<Range<usize>>],
+    /// The value that each pointer found.
+    pub found: &'a mut [Option<FoundJson>],
+}
+
+#[derive(Clone, Debug)]
+pub enum FoundJson {
+    At(Range<usize>),
+    /// A value from inside a string, which the text holds only in escaped form.
+    Copied(Box<[u8]>),
+}
+
+impl FoundJson {
+    /// `json` is the text that was walked.
+    #[inline]
+    pub fn within<'a>(&'a self, json: &'a [u8]) -> &'a [u8] {
+        match self {
+            Self::At(range) => &json[range.clone()],
+            Self::Copied(copy) => copy,
+        }
+    }
 }
 
 impl Walk<'_> {
@@ -21,7 +39,7 @@ impl Walk<'_> {
     pub fn read(&mut self, at: usize, tree: Option<&PointerTree>, write: bool) -> Result<usize, Error> {
         self.found.fill(None);
         let tree = tree.filter(|tree| !tree.is_empty());
-        if write { self.value::<true>(at, tree, 0) } else { self.value::<false>(at, tree, 0) }
+        if write { self.child::<true>(at, tree, 0) } else { self.child::<false>(at, tree, 0) }
     }
 
     /// Reads one value that is the whole text. On an error it has written and found nothing.
@@ -68,14 +86,62 @@ impl Walk<'_> {
         }
         let (_, start) = token(self.json, at);
         let end = if WRITE && !tree.excluded {
-            self.value::<true>(start, Some(tree), depth)?
+            self.value_or_embedded::<true>(start, tree, depth)?
         } else {
-            self.value::<false>(start, Some(tree), depth)?
+            self.value_or_embedded::<false>(start, tree, depth)?
         };
         if let Some(slot) = tree.slot {
-            self.found[slot] = Some(start..end);
+            self.found[slot] = Some(FoundJson::At(start..end));
         }
         Ok(end)
+    }
+
+    #[inline(always)]
+    fn value_or_embedded<const WRITE: bool>(
+        &mut self,
+        at: usize,
+        tree: &PointerTree,
+        depth: usize,
+    ) -> Result<usize, Error> {
+        if !tree.is_empty() && self.json.get(at) == Some(&b'"') {
+            let (text, end) = string::read(self.json, at + 1)?;
+            if self.embedded::<WRITE>(&text, tree, depth)? {
+                return Ok(end);
+            }
+        }
+        self.value::<WRITE>(at, Some(tree), depth)
+    }
+
+    /// Follows `tree` into a string's `text`, and says whether that is a JSON object or array. If not,
+    /// nothing was written or found.
+    #[inline(never)]
+    fn embedded<const WRITE: bool>(
+        &mut self,
+        text: &[u8],
+        tree: &PointerTree,
+        depth: usize,
+    ) -> Result<bool, Error> {
+        // A producer that serializes an outbox's text again adds a second layer of quotes.
+        let unquoted = string::unquote(text);
+        let json = unquoted.as_deref().unwrap_or(text);
+        if !matches!(token(json, 0), (b'{' | b'[', _)) {
+            return Ok(false);
+        }
+        let checkpoint = self.out.checkpoint();
+        let mut inner = Walk { json, out: self.out, found: self.found };
+        let result = inner.value::<WRITE>(0, Some(tree), depth).and_then(|end| expect_end(json, end));
+        for &slot in &tree.slots_below {
+            let found = self.found[slot].take().filter(|_| result.is_ok());
+            self.found[slot] = found.map(|found| FoundJson::Copied(found.within(json).into()));
+        }
+        match result {
+            Ok(()) => Ok(true),
+            Err(Error::TOO_DEEP) => Err(Error::TOO_DEEP),
+            Err(_) => {
+                self.out.restore(checkpoint);
+                Ok(false)
+            }
+        }
     }
 
     #[inline(always)]
