@@ -8,7 +8,7 @@ use std::fs;
 use proc_macro2::{Delimiter, TokenStream, TokenTree};
 
 /// Each folder may import only those before it. `wire` may import none.
-const FOLDERS: &str = "event rule store engine gate wire kafka component settings trial observe cli";
+const FOLDERS: &str = "event rule store engine gate wire registry kafka component settings trial observe cli";
 const PURE_FOLDERS: [&str; 4] = ["event", "rule", "engine", "gate"];
 /// No path in a pure folder may contain one of these.
 const IMPURE: &str = "

@@ -34,7 +34,8 @@ pub fn run(args: Args, settings: &Settings, output: &mut Output) -> CliResult {
         input.map(|input| Origin { input: input as u16, ..origin }).ok_or_else(unknown)
     };
     let origins: BTreeSet<_> = args.records.into_iter().map(resolve).collect::<Result<_, _>>()?;
-    let status = requests::resend(&cluster, meta, &origins, &progress::steps())?;
+    let schemas = settings.compiled_rule()?.schemas();
+    let status = requests::resend(&cluster, meta, &origins, schemas, &progress::steps())?;
     let (object, text) = request_report(status, origins.len() as u64, "record", "forwarded");
     output.report(&object, text)
 }

@@ -42,7 +42,7 @@ impl<'a> CloudEvent<'a> {
             self.check_version()?;
             let label =
                 headers.content_type.map_or_else(|| self.label(None), |header| Label::of(Some(header)));
-            self.data = Payload::read(value.into(), label, &query.data, out)?;
+            self.data = Payload::of_labelled_value(record, label, &query.data, out)?;
             return Ok(true);
         }
         if headers.any_attribute {

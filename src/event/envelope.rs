@@ -84,7 +84,7 @@ impl<'a> Carriers<'a> {
             }
         };
         out.rewind(0);
-        Payload::read(bytes, label, payload_query, out)
+        Payload::read(bytes, label, None, payload_query, out)
     }
 }
 

@@ -11,9 +11,22 @@ pub struct Invalid {
 }
 
 impl Invalid {
+    const WAITING: &str = "waiting-for-schema";
+
     #[cold]
     pub fn new(code: &'static str, message: impl Into<String>) -> Self {
         Self { code, message: message.into() }
+    }
+
+    /// Not a fault of the record: its schema is not known yet, so it must be read again later.
+    #[cold]
+    pub fn waiting(reason: String) -> Self {
+        Self::new(Self::WAITING, reason)
+    }
+
+    #[inline]
+    pub fn is_waiting(&self) -> bool {
+        self.code == Self::WAITING
     }
 
     #[cold]

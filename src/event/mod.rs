@@ -10,6 +10,7 @@ pub mod json;
 mod media;
 mod payload;
 mod record;
+pub mod schema;
 pub mod time;
 mod time_text;
 

@@ -2,10 +2,12 @@
 
 use std::borrow::Cow;
 use std::ops::Range;
+use std::sync::Arc;
 
 use super::json::{self, Canonical, FoundJson, Mark, Pointer, PointerTree, Walk, without_bom};
 use super::media::{Label, unframed};
-use super::{Field, Invalid, Record};
+use super::schema::{Decoded, SchemaFrame, SchemaSource, SchemaTime};
+use super::{Field, Headers, Invalid, Record};
 
 /// What a rule wants of a payload.
 #[derive(Clone, Debug, Default)]
@@ -14,6 +16,8 @@ pub struct PayloadQuery {
     pub used: bool,
     /// Whether its canonical form is written.
     pub written: bool,
+    /// Without them, a payload in a registry's framing is only bytes, or JSON after a prefix.
+    pub schemas: Option<Arc<dyn SchemaSource>>,
     pointers: Vec<Pointer>,
     excluded: Vec<Pointer>,
     tree: PointerTree,
@@ -40,6 +44,12 @@ impl PayloadQuery {
         self.excluded = excluded;
     }
 
+    /// The header that holds the payload's schema id. It is looked for only when it can be used.
+    #[inline]
+    pub(super) fn schema_header<'a>(&self, headers: Headers<'a>, name: &str) -> Option<&'a [u8]> {
+        self.schemas.as_ref().and_then(|_| headers.get(name))
+    }
+
     pub(super) fn tree(&self) -> Option<&PointerTree> {
         Some(&self.tree)
     }
@@ -60,32 +70,106 @@ pub struct Payload<'a> {
     /// Set when pointers could not be followed, since the payload is not JSON.
     opaque: bool,
     found: Vec<Option<FoundJson>>,
+    /// For Avro and Protobuf.
+    decoded: Option<Box<Decoded>>,
 }
 
 impl<'a> Payload<'a> {
     pub fn of_value(record: &Record<'a>, query: &PayloadQuery, out: &mut Canonical) -> Result<Self, Invalid> {
         let label = Label::of(record.headers.get("content-type"));
-        Self::read(record.value.unwrap_or_default().into(), label, query, out)
+        Self::of_labelled_value(record, label, query, out)
+    }
+
+    #[inline]
+    pub(super) fn of_labelled_value(
+        record: &Record<'a>,
+        label: Label,
+        query: &PayloadQuery,
+        out: &mut Canonical,
+    ) -> Result<Self, Invalid> {
+        let header = record.value.and(query.schema_header(record.headers, SchemaFrame::VALUE_HEADER));
+        Self::read(record.value.unwrap_or_default().into(), label, header, query, out)
     }
 
     pub fn of_key(record: &Record<'a>, query: &PayloadQuery, out: &mut Canonical) -> Result<Self, Invalid> {
-        Self::read(record.key.unwrap_or_default().into(), Label::Missing, query, out)
+        let header = record.key.and(query.schema_header(record.headers, SchemaFrame::KEY_HEADER));
+        Self::read(record.key.unwrap_or_default().into(), Label::Missing, header, query, out)
     }
 
     /// For JSON that is already read, with `found` counted from the start of `bytes`.
     #[inline]
     pub(super) fn of_json(bytes: Cow<'a, [u8]>, whole: Range<usize>, found: Vec<Option<FoundJson>>) -> Self {
-        Self { bytes, whole: Some(whole), is_json: true, opaque: false, found }
+        Self { bytes, whole: Some(whole), is_json: true, opaque: false, found, decoded: None }
     }
 
     /// Writes one item to `out` if the query asks for it and there is a payload.
     pub(super) fn read(
         bytes: Cow<'a, [u8]>,
         label: Label,
+        schema_header: Option<&[u8]>,
         query: &PayloadQuery,
         out: &mut Canonical,
     ) -> Result<Self, Invalid> {
-        if bytes.is_empty() || !query.used {
+        if !query.used {
+            return Ok(Self::default());
+        }
+        if let Some(schemas) = &query.schemas
+            && let Some(frame) = SchemaFrame::find(schema_header, &bytes)?
+        {
+            let schema = schemas.schema(frame.id)?;
+            if schema.is_json() {
+                return Self::read_json_after(frame, bytes, query, out);
+            }
+            return Self::of_decoded(Decoded::new(schema, frame, &bytes)?.into(), bytes, query, out);
+        }
+        Self::read_without_schema(bytes, label, query, out)
+    }
+
+    fn read_json_after(
+        frame: SchemaFrame,
+        bytes: Cow<'a, [u8]>,
+        query: &PayloadQuery,
+        out: &mut Canonical,
+    ) -> Result<Self, Invalid> {
+        let json = match bytes {
+            Cow::Borrowed(bytes) => Cow::Borrowed(&bytes[frame.start..]),
+            Cow::Owned(bytes) => Cow::Owned(bytes[frame.start..].into()),
+        };
+        Self::read_without_schema(json, Label::Json, query, out)
+    }
+
+    fn of_decoded(
+        mut decoded: Box<Decoded>,
+        bytes: Cow<'a, [u8]>,
+        query: &PayloadQuery,
+        out: &mut Canonical,
+    ) -> Result<Self, Invalid> {
+        if decoded.is_null() {
+            return Ok(Self::default());
+        }
+        let mut found = query.slots();
+        decoded.follow(&bytes, &query.tree, &mut found).map_err(|_| Invalid::too_deep())?;
+        if query.written {
+            decoded.write_whole(&bytes, &query.tree, &mut found, out);
+        }
+        Ok(Self {
+            whole: Some(0..bytes.len()),
+            bytes,
+            is_json: false,
+            opaque: false,
+            found,
+            decoded: Some(decoded),
+        })
+    }
+
+    #[inline(always)]
+    fn read_without_schema(
+        bytes: Cow<'a, [u8]>,
+        label: Label,
+        query: &PayloadQuery,
+        out: &mut Canonical,
+    ) -> Result<Self, Invalid> {
+        if bytes.is_empty() {
             return Ok(Self::default());
         }
         // A rule that excludes fields says that the payload is JSON, whatever its label or frame.
@@ -120,18 +204,62 @@ impl<'a> Payload<'a> {
                 out.mark(Mark::Malformed);
             }
         }
-        Ok(Self { whole: Some(0..bytes.len()), bytes, is_json: false, opaque: !parsed, found })
+        Ok(Self { whole: Some(0..bytes.len()), bytes, is_json: false, opaque: !parsed, found, decoded: None })
+    }
+
+    #[inline]
+    pub fn is_absent(&self) -> bool {
+        self.whole.is_none()
     }
 
     #[inline]
     pub fn whole(&self) -> Option<Field<'_>> {
+        if let Some(decoded) = &self.decoded {
+            return decoded.field(&self.bytes, None);
+        }
         let bytes = &self.bytes[self.whole.clone()?];
         Some(if self.is_json { Field::Json(bytes) } else { Field::Text(bytes) })
     }
 
     #[inline]
     pub fn at(&self, slot: usize) -> Option<Field<'_>> {
-        Some(Field::Json(self.found.get(slot)?.as_ref()?.within(&self.bytes)))
+        match self.found.get(slot)? {
+            Some(found) => Some(Field::Json(found.within(&self.bytes))),
+            None => self.decoded.as_ref()?.field(&self.bytes, Some(slot)),
+        }
+    }
+
+    /// Whether [`Self::at`] gives the zero of a Protobuf field that the record does not hold.
+    pub fn is_default(&self, slot: usize) -> bool {
+        self.decoded.as_ref().is_some_and(|decoded| decoded.is_default(slot))
+    }
+
+    /// Whether `slot` holds a decoded record, array or map, which [`Self::at`] would have to write out as JSON.
+    pub fn is_decoded_container(&self, slot: usize) -> bool {
+        self.decoded.as_ref().is_some_and(|decoded| decoded.is_container(slot))
+    }
+
+    /// The value at `slot`, or the whole value, if its schema says that it is a time.
+    #[inline]
+    pub fn schema_time(&self, slot: Option<usize>) -> Option<SchemaTime> {
+        self.decoded.as_ref()?.time(&self.bytes, slot)
+    }
+
+    /// Writes the value at `slot`, or the whole value, less what `tree` excludes. False if there is none.
+    pub fn write(&self, slot: Option<usize>, tree: &PointerTree, out: &mut Canonical) -> bool {
+        // An unset field must hash as it did before it was added to the schema.
+        if slot.is_some_and(|slot| self.is_default(slot)) {
+            return false;
+        }
+        if self.decoded.as_ref().is_some_and(|decoded| decoded.write_parts(&self.bytes, slot, tree, out)) {
+            return true;
+        }
+        match slot.map_or_else(|| self.whole(), |slot| self.at(slot)) {
+            Some(Field::Json(json)) => out.value(json, Some(tree)),
+            Some(Field::Text(text)) => out.text(text),
+            None => return false,
+        }
+        true
     }
 
     pub fn is_opaque(&self) -> bool {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use tracing::warn;
 
 use super::decide::{Buffers, Deciding, Verdict};
-use super::prepare::{Preparer, Share};
+use super::prepare::{Prepared, Preparer, Share};
 use super::reroute::{self, Request};
 use super::{GateSettings, NamedOrigin, Span, Tally, Watcher};
 use crate::engine::{
@@ -64,6 +64,12 @@ impl Gate {
         let mut deciding = Deciding { settings, buffers, transaction };
         let mut progress = Progress { decided: 0, halt: None };
         for (fetched, prepared) in chunk.fetched.iter().zip(shares.iter().flat_map(Share::prepared)) {
+            if let Prepared::Invalid(invalid) = prepared
+                && invalid.is_waiting()
+            {
+                progress.halt = Some(Halt::Wait(invalid.message.clone()));
+                break;
+            }
             let request = Request::of(layout, fetched, chunk.record(fetched))?;
             deciding.transaction.begin_record(fetched);
             let outcome = deciding.act(&request, prepared);

@@ -76,7 +76,8 @@ pub struct Preparer<'a, S> {
 }
 
 impl<S: State> Preparer<'_, S> {
-    /// Returns the shares that it filled. Together, and in order, they hold the chunk's records.
+    /// Returns the shares that it filled. Together, and in order, they hold the chunk's records, at
+    /// least up to the first that waits for its schema.
     pub fn prepare<'a>(&self, chunk: &Chunk, shares: &'a mut [Share]) -> Result<&'a [Share], Fault> {
         let threads = (chunk.bytes() / MIN_BYTES_PER_THREAD).clamp(1, shares.len());
         let per_thread = chunk.fetched.len().div_ceil(threads).max(1);
@@ -103,7 +104,11 @@ impl<S: State> Preparer<'_, S> {
                 fetched,
                 &Request::of(self.shards.ownership.layout(), fetched, chunk.record(fetched))?,
             );
+            let is_waiting = matches!(&slot, Slot::Invalid(invalid) if invalid.is_waiting());
             share.slots.push(slot);
+            if is_waiting {
+                break;
+            }
         }
         Ok(self.shards.state.get_many(&share.keys, &mut share.committed)?)
     }

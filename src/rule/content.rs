@@ -3,8 +3,8 @@
 use super::parsed::Parsed;
 use super::plan::{Location, Part, Plan};
 use super::selector::Root;
+use crate::event::Invalid;
 use crate::event::json::{Canonical, Mark};
-use crate::event::{Field, Invalid};
 
 /// `out` holds what [`Parsed::read`] left there.
 #[inline]
@@ -24,7 +24,7 @@ pub fn hash(plan: &Plan, parsed: &Parsed, out: &mut Canonical) -> Result<[u8; 32
 
 /// Here an empty text is a value like any other, since clearing a field is a change.
 fn write_chosen(alternatives: &[Part], parsed: &Parsed, out: &mut Canonical) -> Result<(), Invalid> {
-    let with_value = alternatives.iter().find(|part| parsed.value_of(part).is_some());
+    let with_value = alternatives.iter().find(|part| parsed.holds(part, |_| true));
     match with_value {
         Some(part) => write(part, parsed, out),
         // Each says for itself whether it is absent, null or unreadable.
@@ -47,15 +47,18 @@ fn write(part: &Part, parsed: &Parsed, out: &mut Canonical) -> Result<(), Invali
 }
 
 fn write_from_payload(part: &Part, root: Root, parsed: &Parsed, out: &mut Canonical) -> Result<(), Invalid> {
-    match parsed.get(&part.location) {
-        Some(Field::Json(json)) => out.value(json, Some(&part.excluded)),
-        Some(Field::Text(text)) => out.text(text),
-        // Counting this as absent would make all such records alike, and so lose them.
-        None if parsed.payload(root).is_opaque() => {
-            return Err(parsed.not_json(&format!("Cannot read {}", part.title()), root));
-        }
-        None if root == Root::Data && parsed.payload(root).whole().is_none() => parsed.write_reference(out),
-        None => out.mark(Mark::Absent),
+    let payload = parsed.payload(root);
+    if payload.write(part.location.slot(), &part.excluded, out) {
+        return Ok(());
+    }
+    // Counting this as absent would make all such records alike, and so lose them.
+    if payload.is_opaque() {
+        return Err(parsed.not_json(&format!("Cannot read {}", part.title()), root));
+    }
+    if root == Root::Data && payload.is_absent() {
+        parsed.write_reference(out);
+    } else {
+        out.mark(Mark::Absent);
     }
     Ok(())
 }

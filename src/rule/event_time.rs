@@ -3,6 +3,7 @@
 use super::TimeFormat;
 use super::parsed::Parsed;
 use super::plan::{Location, Part};
+use crate::event::schema::SchemaTime;
 use crate::event::time::{TimeError, Zone, in_range, parse_local, parse_rfc3339, parse_unix};
 use crate::event::{Field, Invalid, excerpt};
 
@@ -23,6 +24,15 @@ pub fn read(part: &Part, format: TimeFormat, zone: Option<&Zone>, parsed: &Parse
             unusable(part, format, Field::Text(timestamp_ms.to_string().as_bytes()), error)
         });
     }
+    // A schema gives its time's unit. A local time without a zone is left to a numeric `format`.
+    if let Some(time) = parsed.schema_time(part)
+        && (!time.is_local || zone.is_some() || format == TimeFormat::Rfc3339)
+    {
+        return match schema_instant(time, zone, parsed) {
+            Ok(time_ns) => Ok(time_ns),
+            Err(error) => Err(unusable(part, format, parsed.require(part)?, error)),
+        };
+    }
     let field = parsed.require(part)?;
     let time = field.text().ok_or(TimeError::Malformed).and_then(|text| match format {
         TimeFormat::Rfc3339 => parse_rfc3339(&text),
@@ -33,6 +43,14 @@ pub fn read(part: &Part, format: TimeFormat, zone: Option<&Zone>, parsed: &Parse
     });
     time.or_else(|error| local_instant(field, zone, parsed).unwrap_or(Err(error)))
         .map_err(|error| unusable(part, format, field, error))
+}
+
+fn schema_instant(time: SchemaTime, zone: Option<&Zone>, parsed: &Parsed) -> Result<i128, TimeError> {
+    let time_ns = in_range(time.time_ns)?;
+    if !time.is_local {
+        return Ok(time_ns);
+    }
+    zone.ok_or(TimeError::NoOffset)?.instant(time_ns, parsed.record.timestamp_ms)
 }
 
 /// Reads `field` as a time in `zone`. `None` unless it is a time without an offset.

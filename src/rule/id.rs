@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use super::parsed::Parsed;
 use super::plan::Part;
 use crate::event::json::Canonical;
+use crate::event::json::string::append_quoted;
 use crate::event::{Field, Invalid, excerpt};
 
 pub const MAX_ID_BYTES: usize = 4096;
@@ -51,16 +52,4 @@ fn digest(json: &[u8]) -> String {
     let mut out = Canonical::default();
     out.value(json, None);
     out.sha256().iter().fold("sha256:".into(), |text, byte| text + &format!("{byte:02x}"))
-}
-
-fn append_quoted(text: &[u8], ids: &mut Vec<u8>) {
-    ids.push(b'"');
-    for &byte in text {
-        match byte {
-            b'"' | b'\\' => ids.extend_from_slice(&[b'\\', byte]),
-            0..0x20 => ids.extend_from_slice(format!("\\u{byte:04x}").as_bytes()),
-            _ => ids.push(byte),
-        }
-    }
-    ids.push(b'"');
 }

@@ -3,11 +3,13 @@
 use super::plan::{Location, Part, Plan};
 use super::selector::Root;
 use crate::event::json::{Canonical, Mark};
+use crate::event::schema::{SchemaFrame, SchemaTime};
 use crate::event::{Attribute, CloudEvent, Field, Invalid, Known, Payload, Record};
 
 pub struct Parsed<'a> {
     pub record: &'a Record<'a>,
     is_event: bool,
+    has_registry: bool,
     event: CloudEvent<'a>,
     value: Payload<'a>,
     key: Payload<'a>,
@@ -20,6 +22,7 @@ impl<'a> Parsed<'a> {
         Self {
             record,
             is_event: false,
+            has_registry: false,
             event: CloudEvent::default(),
             value: Payload::default(),
             key: Payload::default(),
@@ -31,19 +34,20 @@ impl<'a> Parsed<'a> {
     #[inline]
     pub fn read(&mut self, plan: &Plan, out: &mut Canonical) -> Result<(), Invalid> {
         out.rewind(0);
+        self.has_registry = plan.value.schemas.is_some();
         if plan.reads_event {
             self.is_event = self.event.read(self.record, &plan.event, out)?;
             if !self.is_event {
                 // With no data, all of a plain record's versions would hash alike and be ignored.
                 self.event.data = Payload::of_value(self.record, &plan.event.data, out)?;
             }
-            if plan.event.data.written && self.event.data.whole().is_none() {
+            if plan.event.data.written && self.event.data.is_absent() {
                 self.write_reference(out);
             }
         }
         if plan.value.used {
             self.value = Payload::of_value(self.record, &plan.value, out)?;
-            if plan.value.written && self.value.whole().is_none() {
+            if plan.value.written && self.value.is_absent() {
                 out.mark(Mark::Absent);
             }
         }
@@ -98,11 +102,31 @@ impl<'a> Parsed<'a> {
         self.get(&self.choose(alternatives)?.location)
     }
 
-    /// The first alternative with a value. An empty text is of no use as an id or a time, so it is chosen
-    /// only when no other has more.
+    /// The first alternative with a value. An empty text or an unset Protobuf field is chosen only when
+    /// no other has more.
     pub fn choose<'p>(&self, alternatives: &'p [Part]) -> Option<&'p Part> {
-        let values = || alternatives.iter().filter_map(|part| Some((part, self.value_of(part)?)));
-        values().find(|(_, field)| !field.is_empty()).or_else(|| values().next()).map(|(part, _)| part)
+        let with_text = alternatives.iter().find(|part| self.holds(part, |field| !field.is_empty()));
+        with_text.or_else(|| alternatives.iter().find(|part| self.value_of(part).is_some()))
+    }
+
+    /// Whether the record itself holds a value for `part`, which passes `test` if it is a scalar.
+    pub fn holds(&self, part: &Part, test: impl FnOnce(Field) -> bool) -> bool {
+        if let Location::Slot(root, slot) = part.location {
+            if self.payload(root).is_default(slot) {
+                return false;
+            }
+            if self.payload(root).is_decoded_container(slot) {
+                return self.is_event || root != Root::Data;
+            }
+        }
+        self.value_of(part).is_some_and(test)
+    }
+
+    /// What `part` finds, if its schema says that it is a time.
+    #[inline]
+    pub fn schema_time(&self, part: &Part) -> Option<SchemaTime> {
+        let (Location::Whole(root) | Location::Slot(root, _)) = part.location else { return None };
+        self.payload(root).schema_time(part.location.slot())
     }
 
     /// What `part` finds, unless that is null.
@@ -123,7 +147,21 @@ impl<'a> Parsed<'a> {
     /// `problem` says what could not be done, since the payload at `root` is not JSON.
     #[cold]
     pub fn not_json(&self, problem: &str, root: Root) -> Invalid {
-        Invalid::new("not-json", format!("{problem}: the {} is not valid JSON", root.name()))
+        let bytes = self.payload(root).whole().map(Field::bytes).unwrap_or_default();
+        let advice = self.registry_advice(root, bytes);
+        Invalid::new("not-json", format!("{problem}: the {} is not valid JSON{advice}", root.name()))
+    }
+
+    /// A sentence to add to a message about `bytes` that are in a schema registry's framing.
+    fn registry_advice(&self, root: Root, bytes: &[u8]) -> String {
+        let header = if root == Root::Key { SchemaFrame::KEY_HEADER } else { SchemaFrame::VALUE_HEADER };
+        match SchemaFrame::find(self.record.headers.get(header), bytes) {
+            Ok(Some(SchemaFrame { id, .. })) if !self.has_registry => format!(
+                ". The {} names schema {id} of a schema registry: to read Avro or Protobuf, set schema.registry",
+                root.name()
+            ),
+            _ => String::new(),
+        }
     }
 
     /// What `part` finds, which must be there and not be null.
@@ -142,7 +180,8 @@ impl<'a> Parsed<'a> {
             let way_on = format!(
                 "For plain records, replace {selector} in {setting} with a selector such as value:/name"
             );
-            return Invalid::new("not-a-cloudevent", format!("{missing}: {cause}. {way_on}"));
+            let advice = self.registry_advice(Root::Value, self.record.value.unwrap_or_default());
+            return Invalid::new("not-a-cloudevent", format!("{missing}: {cause}. {way_on}{advice}"));
         }
         match location {
             Location::Attribute(Attribute::Known(Known::Subject)) => Invalid::new("missing-subject", missing),

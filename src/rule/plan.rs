@@ -19,6 +19,10 @@ pub enum Location {
 }
 
 impl Location {
+    pub fn slot(&self) -> Option<usize> {
+        if let Self::Slot(_, slot) = self { Some(*slot) } else { None }
+    }
+
     pub fn is_in_event(&self) -> bool {
         matches!(self, Self::Attribute(_) | Self::Whole(Root::Data) | Self::Slot(Root::Data, _))
     }

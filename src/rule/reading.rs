@@ -1,9 +1,12 @@
 //! Applies the compiled rule to one record.
 
+use std::sync::Arc;
+
 use super::parsed::Parsed;
 use super::plan::Plan;
 use super::{Invalid, RuleSettings, Stored, Tombstones, content, event_time, id};
 use crate::event::json::Canonical;
+use crate::event::schema::SchemaSource;
 use crate::event::{Headers, Record, is_bare_tombstone};
 
 /// The limit on [`Record::size`].
@@ -35,6 +38,19 @@ impl Rule {
     /// The error names the setting that is wrong.
     pub fn compile(settings: &RuleSettings) -> Result<Self, String> {
         Ok(Self { settings: settings.clone(), plan: Plan::compile(settings)? })
+    }
+
+    /// Makes the rule decode what is in a schema registry's framing. [`Self::read`] can then fail with an
+    /// error that [`Invalid::is_waiting`], which must never become a dead letter.
+    pub fn with_schemas(mut self, schemas: Option<Arc<dyn SchemaSource>>) -> Self {
+        for query in [&mut self.plan.event.data, &mut self.plan.value, &mut self.plan.key] {
+            query.schemas = schemas.clone();
+        }
+        self
+    }
+
+    pub fn schemas(&self) -> Option<Arc<dyn SchemaSource>> {
+        self.plan.value.schemas.clone()
     }
 
     pub fn settings(&self) -> &RuleSettings {

@@ -17,7 +17,12 @@ const LONGEST_RETENTION: Duration = Duration::from_hours(36_500 * 24);
 
 impl Settings {
     pub(super) fn problems(&self) -> Vec<String> {
-        let broken = self.limits().into_iter().chain(self.topic_limits()).filter(|(_, holds, _)| !holds);
+        let broken = self
+            .limits()
+            .into_iter()
+            .chain(self.topic_limits())
+            .chain(self.schema.limits())
+            .filter(|(_, holds, _)| !holds);
         let worded = broken.map(|(key, _, limit)| match self.sources.get(key) {
             Some(source) => format!("`{key}` ({source}): {limit}"),
             None => format!("`{key}`: {limit}"),

@@ -6,6 +6,7 @@
 mod checks;
 mod keys;
 mod load;
+mod schema;
 mod sources;
 mod values;
 
@@ -13,16 +14,20 @@ use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytesize::ByteSize;
 use serde::{Deserialize, Serialize};
 
 use crate::engine::EngineSettings;
+use crate::event::schema::SchemaSource;
 use crate::gate::{GateSettings, Incidents, KeepIgnored};
 use crate::kafka::{ConnectionConfig, TokenSource};
+use crate::registry::Registry;
 use crate::rule::{Placement, Rule, RuleSettings};
 pub use keys::ListedSetting;
+pub use schema::SchemaSettings;
 pub use sources::Assignment;
 pub use values::{CommandLine, SecretSetting};
 
@@ -53,6 +58,7 @@ pub struct Settings {
     pub input: InputSettings,
     pub output: OutputSettings,
     pub rule: RuleSettings,
+    pub schema: SchemaSettings,
     pub state: StateSettings,
     pub commit: CommitSettings,
     pub http: HttpSettings,
@@ -175,6 +181,7 @@ impl Default for Settings {
             input: InputSettings::default(),
             output: OutputSettings::default(),
             rule: RuleSettings::default(),
+            schema: SchemaSettings::default(),
             state: StateSettings {
                 dir: "./state".into(),
                 memory: ByteSize::mib(256),
@@ -214,10 +221,16 @@ impl Settings {
         Ok(self.kafka.connection())
     }
 
+    /// For commands: reading a record waits for its schema.
     pub fn compiled_rule(&self) -> Result<Rule, Error> {
-        Rule::compile(&self.rule).map_err(Error)
+        self.rule_with(self.schema.registry()?.map(Registry::blocking))
     }
 
+    fn rule_with(&self, schemas: Option<Arc<dyn SchemaSource>>) -> Result<Rule, Error> {
+        Ok(Rule::compile(&self.rule).map_err(Error)?.with_schemas(schemas))
+    }
+
+    /// Call it on the thread that steps the engine, which is then woken when a schema arrives.
     pub fn gate(&self) -> Result<GateSettings, Error> {
         let incidents = match (&self.output.incident_topic, &self.namespace) {
             (Some(_), Some(namespace)) => {
@@ -225,9 +238,9 @@ impl Settings {
             }
             _ => None,
         };
+        let schemas = self.schema.registry()?.map(Registry::in_background).transpose().map_err(Error)?;
         Ok(GateSettings {
-            rule: self.compiled_rule()?,
-
+            rule: self.rule_with(schemas)?,
             placement: self.state.placement,
             retention: self.state.retention,
             keep_ignored: self.output.keep_ignored,

@@ -10,7 +10,7 @@ use tempfile::TempDir;
 use super::advice::{Advisor, Observed};
 use super::row::Provenance;
 use super::{Row, Source, Summary, entry, scratch_dir};
-use crate::engine::{Chunk, Draft, Fault, Layout, Ownership, Shards, Topic};
+use crate::engine::{Chunk, Draft, Fault, Halt, Layout, Ownership, Shards, Topic};
 use crate::event::{Invalid, Record};
 use crate::gate::{Effects, Gate, GateSettings, KeepIgnored, Verdict};
 use crate::rule::{Placement, Reason, Rule};
@@ -92,9 +92,13 @@ impl Trial {
         results.rows.clear();
         results.ids.clear();
         let transaction = &mut draft.transaction(ownership, chrono::Utc::now().timestamp_millis());
-        gate.decide_each(chunk, Shards { ownership, state: store }, transaction, |verdict, _| {
-            results.add(verdict)
-        })?;
+        let progress =
+            gate.decide_each(chunk, Shards { ownership, state: store }, transaction, |verdict, _| {
+                results.add(verdict)
+            })?;
+        if let Some(Halt::Wait(reason)) = progress.halt {
+            return Err(Fault::Fatal(reason));
+        }
         draft.apply_to(store)?;
         draft.clear();
         chunk.clear();

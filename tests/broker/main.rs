@@ -24,6 +24,7 @@ mod quotas;
 mod reader;
 mod refusals;
 mod refused_records;
+mod registry;
 mod repair;
 mod reset;
 mod security;

@@ -104,22 +104,28 @@ fn the_example_file_has_every_key_and_true_defaults() {
                 .collect::<Vec<_>>()
                 .join("\n")
                 .replace("\ntoken_file = ", "\ntoken = ")
+                .replace("\npassword_file = ", "\npassword = ")
                 .replace("_file\" = ", "\" = "),
         )
     };
     let defaults = with_lines_enabled(&|line| !line.ends_with("# example"));
     assert_eq!(effective(&["-c", &defaults], &[]), effective(&["-c", &path("config/dedup-gate.toml")], &[]));
 
-    // The ways to log in exclude each other.
-    let logins = ["oauth_token_file", "oauth_token_command", "\"sasl."];
-    for login in logins {
-        let is_other = |line: &str| logins.iter().any(|other| *other != login && line.contains(other));
-        let shown = crate::show(&["-c", &with_lines_enabled(&|line| !is_other(line))], &[]).assert(0, &[]);
-        let from_elsewhere = |line: &&str| {
-            !(line.is_empty() || line.starts_with('[') || line.contains("gate.toml, line") || is_other(line))
-        };
-        assert_eq!(shown.stdout.lines().find(from_elsewhere), None);
-    }
+    // The ways to log in exclude each other, for Kafka and for the schema registry.
+    let left_out: [&[&str]; 3] = [
+        &["oauth_token_command", "\"sasl.", "registry-token"],
+        &["oauth_token_file", "\"sasl.", "registry-token"],
+        &["oauth_token_file", "oauth_token_command", "username = ", "registry-password"],
+    ];
+    let unset = |left_out: &[&str]| {
+        let enabled = with_lines_enabled(&|line| !left_out.iter().any(|other| line.contains(other)));
+        let shown = crate::show(&["-c", &enabled], &[]).assert(0, &[]).stdout;
+        let from_elsewhere =
+            |line: &&str| !(line.is_empty() || line.starts_with('[') || line.contains("gate.toml, line"));
+        BTreeSet::from_iter(shown.lines().filter(from_elsewhere).map(String::from))
+    };
+    let never_set = left_out.into_iter().map(unset).reduce(|all, next| &all & &next);
+    assert_eq!(never_set, Some(BTreeSet::new()));
 }
 
 #[test]

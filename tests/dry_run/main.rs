@@ -7,6 +7,7 @@ mod support;
 
 mod advice;
 mod files;
+mod registry;
 mod report;
 
 use serde_json::{Value, json};

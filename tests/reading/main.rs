@@ -13,6 +13,7 @@ mod modes;
 mod placement;
 mod producers;
 mod recipes;
+mod schemas;
 mod sdk;
 mod selectors;
 mod spelling;

@@ -43,6 +43,24 @@ fn plain_json_topics() {
 }
 
 #[test]
+fn an_outbox() {
+    let row = |minute, payload: Value| {
+        let value =
+            json!({"createdAt": format!("2026-03-14 10:{minute}:01"), "payload": payload.to_string()});
+        plain(value.to_string()).key(r#"{"orderId":7}"#)
+    };
+    let stream = |sent_at| {
+        [
+            row(20, json!({"orderId": 7, "total": 12, "sentAt": sent_at})),
+            row(21, json!({"orderId": 7, "total": 15, "sentAt": sent_at})),
+            row(22, json!({"cancelled": true, "sentAt": sent_at})),
+        ]
+    };
+    let reasons = [NoPreviousData, NewerData, NewerData, StaleData, StaleData, SameData];
+    follow("An outbox", &Vec::from_iter(stream(1).into_iter().chain(stream(2)).zip(reasons)));
+}
+
+#[test]
 fn dapr() {
     let order = |total| structured(&format!(r#""subject":null,"data":{{"orderId":7,"total":{total}}}"#));
     follow("Dapr", &[(order(1), NoPreviousData), (order(1), SameData), (order(2), NewerData)]);

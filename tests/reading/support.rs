@@ -1,7 +1,9 @@
 //! Builds records, and decides on them from empty state.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
+use dedup_gate::event::schema::SchemaSource;
 use dedup_gate::event::{HeadersBuf, Record};
 use dedup_gate::rule::{Action, Facts, Invalid, Reason, Rule, RuleSettings, Scratch, Stored};
 use proptest::test_runner::{Config, RngSeed};
@@ -84,6 +86,10 @@ impl Default for Gate {
 impl Gate {
     pub fn new(settings: Value) -> Self {
         Self { rule: compile(settings).unwrap(), scratch: Scratch::default(), state: HashMap::new() }
+    }
+
+    pub fn with_schemas(self, schemas: Arc<dyn SchemaSource>) -> Self {
+        Self { rule: self.rule.with_schemas(Some(schemas)), ..self }
     }
 
     pub fn read(&mut self, sample: &Sample) -> Result<(Vec<u8>, Facts), Invalid> {

@@ -60,7 +60,8 @@ impl Operator {
         let serials = BTreeSet::from_iter(serials.filter(|&serial| events[serial].is_valid));
         let origins = serials.iter().map(|&serial| events[serial].origin).collect();
         let tasks = serials.into_iter().map(Task::Resend).collect();
-        let resend = |cluster: &SimulatedCluster, meta| requests::resend(cluster, meta, &origins, &|_| {});
+        let resend =
+            |cluster: &SimulatedCluster, meta| requests::resend(cluster, meta, &origins, None, &|_| {});
         self.request("resend", self.below(2) == 0, Some(tasks), resend).ok();
         Ok(())
     }

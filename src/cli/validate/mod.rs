@@ -39,6 +39,11 @@ pub fn run(args: Args, settings: &Settings, output: &mut Output) -> CliResult {
     let mut findings = Findings::new(&mut print);
     findings.ok("settings", "They are complete and consistent");
     if !args.offline {
+        match settings.schema.registry()?.map(|registry| registry.check()) {
+            Some(Ok(())) => findings.ok("registry", "It answers, and accepts the login"),
+            Some(Err(why)) => findings.error("registry", format!("The gate would pause: {why}")),
+            None => {}
+        }
         let cluster = component::connect(settings)?;
         let brokers = settings.kafka.brokers.join(",");
         if let Some(input) =

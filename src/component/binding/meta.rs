@@ -127,8 +127,13 @@ impl Meta {
     }
 
     fn write(&self, key: &str, batch: &mut Batch) -> Result<(), Fault> {
-        let value = serde_json::to_vec(self)
+        let mut meta = serde_json::to_value(self)
             .map_err(|error| Fault::Kafka(format!("cannot encode the binding: {error}")))?;
+        // The release before this setting refuses a rule that has it.
+        if let (None, Some(rule)) = (&self.rule.time_zone, meta["rule"].as_object_mut()) {
+            rule.remove("time_zone");
+        }
+        let value = meta.to_string().into_bytes();
         let record = Record { key: Some(key.as_bytes()), value: Some(&value), ..Record::default() };
         batch.write(Topic::Meta, 0, &record);
         Ok(())

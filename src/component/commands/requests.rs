@@ -2,6 +2,7 @@
 //! out. Only the owner writes a shard's changelog, so no command can race a decision.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::{OnProgress, StepProgress, inspect};
@@ -9,6 +10,7 @@ use crate::component::ClusterApi;
 use crate::component::binding::{self, Meta, Stage, adoption};
 use crate::component::transactions::{CommandWriter, REQUEST_ID_PREFIX};
 use crate::engine::{Chunk, Fault, Layout, Offsets, Topic};
+use crate::event::schema::SchemaSource;
 use crate::gate::reroute::{Kind, Request};
 use crate::gate::{NamedOrigin, Origin, output_refuses};
 use crate::rule::{MAX_ID_BYTES, Rule, Scratch};
@@ -54,10 +56,11 @@ pub fn resend(
     cluster: &dyn ClusterApi,
     meta: Meta,
     origins: &BTreeSet<Origin>,
+    schemas: Option<Arc<dyn SchemaSource>>,
     on_progress: OnProgress,
 ) -> Result<RequestStatus, Fault> {
     let (meta, layout) = prepare(cluster, meta)?;
-    let rule = Rule::compile(&meta.rule).map_err(Fault::Misconfigured)?;
+    let rule = Rule::compile(&meta.rule).map_err(Fault::Misconfigured)?.with_schemas(schemas);
     let records = fetch_input(cluster, &layout, origins)?;
     let mut writer = request_writer(cluster, &layout)?;
     let now_ms = writer.producer.broker_time_ms()?;

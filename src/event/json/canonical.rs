@@ -10,8 +10,19 @@
 //! object   Open, (name, item)*, Object   in a fixed order; or SHA-256 of the members, Digest
 //! ```
 //!
+//! Avro and Protobuf add these. Their objects are in the order of their names, and have no digest.
+//!
+//! ```text
+//! integer  magnitude, INTEGER + length   little-endian without high zeros; NEGATIVE_INTEGER below zero
+//! float    64 bits, Float                unless it equals an integer
+//! decimal  integer, integer, Scale
+//! record   object, name, TypeName        where the type's name counts
+//! ```
+//!
 //! A large object is replaced by its digest. Otherwise each enclosing object would move its bytes
 //! once more while sorting, and time would grow with depth times size.
+
+use std::ops::Range;
 
 use sha2::{Digest, Sha256};
 
@@ -23,6 +34,8 @@ const SHORT_TEXT: usize = 128;
 const SHORT_NUMBER: usize = 64;
 const LONG_TEXT: u8 = 0xc0;
 const LONG_NUMBER: u8 = 0xc1;
+const INTEGER: usize = 0xe0;
+const NEGATIVE_INTEGER: usize = 0xf0;
 
 /// Objects whose members take more bytes than this are replaced by their digest.
 const LARGE_OBJECT: usize = 1024;
@@ -41,6 +54,9 @@ pub enum Mark {
     Reference,
     /// Follows bytes that are declared JSON and are not.
     Malformed,
+    Float,
+    Scale,
+    TypeName,
 }
 
 /// A sequence of items. Offsets are 32 bits, which the limit on a record's size allows.
@@ -53,6 +69,9 @@ pub struct Canonical {
 }
 
 impl Canonical {
+    /// [`Self::text_within`] is fastest for a shorter text, with this many bytes from its start.
+    pub const CHUNK_BYTES: usize = 2 * WIDTH;
+
     pub fn with_capacity(bytes: usize) -> Self {
         Self { bytes: Vec::with_capacity(bytes), ..Self::default() }
     }
@@ -91,6 +110,32 @@ impl Canonical {
     pub fn text(&mut self, text: &[u8]) {
         self.bytes.extend_from_slice(text);
         self.end_text(text.len());
+    }
+
+    /// The same as [`Self::text`] of `bytes[range]`.
+    #[inline(always)]
+    pub fn text_within(&mut self, bytes: &[u8], range: Range<usize>) {
+        match bytes[range.start..].first_chunk::<{ Self::CHUNK_BYTES }>() {
+            Some(chunk) if range.len() < chunk.len() => self.short_item(chunk, range.len(), range.len()),
+            _ => self.text(&bytes[range]),
+        }
+    }
+
+    #[inline(always)]
+    pub fn integer(&mut self, is_negative: bool, magnitude: u64) {
+        let length = (u64::BITS - magnitude.leading_zeros()).div_ceil(8) as usize;
+        let tag = if is_negative { NEGATIVE_INTEGER } else { INTEGER };
+        self.short_item(&u128::from(magnitude).to_le_bytes(), length, tag + length);
+    }
+
+    #[inline(always)]
+    pub fn float(&mut self, value: f64) {
+        let integer = value as i64;
+        if integer as f64 == value && integer != i64::MAX {
+            return self.integer(integer < 0, integer.unsigned_abs());
+        }
+        let bits = if value.is_nan() { u64::MAX } else { value.to_bits() };
+        self.short_item(&u128::from(bits).to_le_bytes(), size_of::<u64>(), Mark::Float as usize);
     }
 
     #[inline(always)]

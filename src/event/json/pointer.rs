@@ -62,9 +62,10 @@ fn index(step: &str) -> Option<usize> {
 #[derive(Clone, Debug, Default)]
 pub struct PointerTree {
     /// Where to report this value's byte range.
-    pub(super) slot: Option<usize>,
-    pub(super) slots_below: Vec<usize>,
-    pub(super) excluded: bool,
+    pub(in crate::event) slot: Option<usize>,
+    pub(in crate::event) slots_below: Vec<usize>,
+    pub(in crate::event) excluded: bool,
+    pub(in crate::event) excludes_below: bool,
     members: Vec<(Box<[u8]>, PointerTree)>,
     elements: Vec<(usize, PointerTree)>,
     other_elements: Option<Box<PointerTree>>,
@@ -120,6 +121,7 @@ impl PointerTree {
                 continue;
             };
             tree.slots_below.extend(slot);
+            tree.excludes_below |= goal == PointerGoal::Exclude;
             if tree.member(step.as_bytes()).is_none() {
                 tree.members.push((step.as_bytes().into(), below(Some(step), false)));
                 tree.elements.extend(index(step).map(|index| (index, below(Some(step), true))));
@@ -131,17 +133,17 @@ impl PointerTree {
         tree
     }
 
-    pub(super) fn is_empty(&self) -> bool {
+    pub(in crate::event) fn is_empty(&self) -> bool {
         self.members.is_empty()
     }
 
     #[inline]
-    pub(super) fn member(&self, name: &[u8]) -> Option<&Self> {
+    pub(in crate::event) fn member(&self, name: &[u8]) -> Option<&Self> {
         self.members.iter().find(|(known, _)| **known == *name).map(|(_, tree)| tree)
     }
 
     #[inline]
-    pub(super) fn element(&self, index: usize) -> Option<&Self> {
+    pub(in crate::event) fn element(&self, index: usize) -> Option<&Self> {
         let own = self.elements.iter().find(|(known, _)| *known == index);
         own.map(|(_, tree)| tree).or(self.other_elements.as_deref())
     }

@@ -152,3 +152,17 @@ fn unicode_escape(json: &[u8], at: usize) -> Option<(u32, usize)> {
     }
     Some((first, at + 6))
 }
+
+/// Appends `text` as a JSON string.
+#[inline]
+pub fn append_quoted(text: &[u8], out: &mut Vec<u8>) {
+    out.push(b'"');
+    for &byte in text {
+        match byte {
+            b'"' | b'\\' => out.extend_from_slice(&[b'\\', byte]),
+            0..0x20 => out.extend_from_slice(format!("\\u{byte:04x}").as_bytes()),
+            _ => out.push(byte),
+        }
+    }
+    out.push(b'"');
+}

@@ -51,6 +51,15 @@ impl Walk<'_> {
         })
     }
 
+    /// Reads the whole text as the content of a string that pointers go into. See [`Self::embedded`].
+    pub fn read_embedded(&mut self, tree: &PointerTree, write: bool) -> Result<bool, Error> {
+        if write {
+            self.embedded::<true>(self.json, tree, 0)
+        } else {
+            self.embedded::<false>(self.json, tree, 0)
+        }
+    }
+
     #[inline(always)]
     fn value<const WRITE: bool>(
         &mut self,

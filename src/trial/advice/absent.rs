@@ -16,7 +16,8 @@ pub struct Absent {
 }
 
 impl Absent {
-    pub fn new(settings: &RuleSettings) -> Self {
+    pub fn new(rule: &Rule) -> Self {
+        let settings = rule.settings();
         let usual = RuleSettings::default().content;
         let chosen = settings
             .content
@@ -28,7 +29,7 @@ impl Absent {
                 max_future: "off".into(),
                 ..settings.clone()
             };
-            Some((selector.clone(), Rule::compile(&requiring).ok()?))
+            Some((selector.clone(), Rule::compile(&requiring).ok()?.with_schemas(rule.schemas())))
         });
         Self { suspects: suspects.collect(), first: None, records: 0, scratch: Scratch::default() }
     }

@@ -75,7 +75,7 @@ impl Advisor {
         Self {
             rule: rule.clone(),
             records: 0,
-            absent: absent::Absent::new(settings),
+            absent: absent::Absent::new(rule),
             repeats: repeats::Repeats::default(),
             versions: versions::Versions::new(settings),
             keys: keys::Keys::new(placement),

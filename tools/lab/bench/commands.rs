@@ -52,7 +52,7 @@ fn dead_letters(rig: &Rig, events: u32, table: &mut Table) {
     }
 }
 
-fn time(name: &str, command: &Command, events: u32) -> [String; 5] {
+pub fn time(name: &str, command: &Command, events: u32) -> [String; 5] {
     let (start, mut process) = (Instant::now(), Process::spawn(command));
     let (mut cpu, mut peak) = (Duration::ZERO, 0);
     while process.exit_status().is_none() {

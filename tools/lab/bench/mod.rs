@@ -7,6 +7,7 @@ pub mod floor;
 mod footprint;
 mod restore;
 mod rig;
+mod schemas;
 mod throughput;
 mod trial;
 mod width;
@@ -76,6 +77,8 @@ enum Scenario {
     Width,
     /// dry-run, adopt, inspect and dead-letters replay. Gate only.
     Commands,
+    /// dry-run of the same events as JSON, Avro and Protobuf. Gate only.
+    Schemas,
     /// Memory, disk and rate over time, with a short retention. Gate only.
     Endurance,
 }
@@ -102,6 +105,7 @@ pub fn run(options: &Options) {
             Scenario::Handover => delay::handover,
             Scenario::Width => width::all,
             Scenario::Commands => commands::all,
+            Scenario::Schemas => schemas::cpu,
             Scenario::Endurance => endurance::full_load,
         };
         measure(&site).print();
