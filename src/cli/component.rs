@@ -12,8 +12,9 @@ use crate::component::binding::{BindingSpec, InstanceBinding, Meta};
 use crate::engine::{Engine, Fault, Listener, Pace, Topic};
 use crate::gate::{Gate, GateSettings, Watcher};
 use crate::kafka::{Cluster, Instance, KafkaLog, Lag, Names};
+use crate::rule::{OnRepeat, RuleSettings};
 use crate::settings::InputStart;
-use crate::store::{StateDir, Store};
+use crate::store::{StateDir, Store, VALUE_BYTES};
 
 pub type KafkaGate = Engine<Gate, KafkaLog, Store>;
 
@@ -73,7 +74,8 @@ pub fn use_bound_inputs(cluster: &mut Cluster, meta: &Meta) -> CliResult {
 pub fn binding_spec(settings: &Settings) -> BindingSpec {
     BindingSpec {
         placement: settings.state.placement,
-        rule: settings.rule.clone(),
+        // No command needs `on_repeat`. Left out of the binding, it can be set during a rolling upgrade.
+        rule: RuleSettings { on_repeat: OnRepeat::Advance, ..settings.rule.clone() },
         retention: settings.state.retention,
         start_at_end: settings.input.start == InputStart::Latest,
         adopting: None,
@@ -104,7 +106,7 @@ pub fn new_gate(
         Instance::new(name, now_ms()),
         on_lag,
     )?;
-    let store = Store::new(dir.database(), settings.state.memory.0, settings.state.retention);
+    let store = Store::new(dir.database(), settings.state.memory.0, settings.state.retention, VALUE_BYTES);
     let threads = settings.threads.get();
     if threads > 1 {
         rayon::ThreadPoolBuilder::new()

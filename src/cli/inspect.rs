@@ -8,10 +8,10 @@ use serde::Serialize;
 
 use super::output::printable;
 use super::{CliError, CliResult, Output, Settings, component, progress};
-use crate::component::commands::inspect::{self, IdHistory, IgnoredEvent};
+use crate::component::commands::inspect::{self, IdHistory, IgnoredEvent, LoggedEntry};
 use crate::event::{millis_text, time_text};
 use crate::gate::{NamedOrigin, Origin};
-use crate::rule::id_text;
+use crate::rule::{Stored, id_text};
 use crate::store::changelog::Entry;
 
 const EXAMPLE: &str = "\
@@ -53,6 +53,9 @@ enum LastEntry {
 struct ForwardedEvent {
     reason: &'static str,
     event_time: Option<String>,
+    /// The time of the latest repeat, if that has raised the stored time.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    repeat_time: Option<String>,
     hash: Option<String>,
     commit_time: String,
     expires: String,
@@ -72,7 +75,7 @@ pub fn run(args: Args, settings: &Settings, output: &mut Output) -> CliResult {
     let (cluster, meta) = component::find(settings)?;
     let id = &*id_text::parse(args.id.as_encoded_bytes());
     let IdHistory { last, ignores, ignore_count } = inspect::run(&cluster, &meta, id, &progress::steps())?;
-    let last = last.map(|(commit_ms, entry)| LastEntry::new(entry, commit_ms, &meta.input_names()));
+    let last = last.map(|last| LastEntry::new(last, &meta.input_names()));
     let found = matches!(last, Some(LastEntry::Forwarded(_)));
     let row = |IgnoredEvent { reason, commit_ms, origin }| IgnoreRow {
         reason,
@@ -86,18 +89,20 @@ pub fn run(args: Args, settings: &Settings, output: &mut Output) -> CliResult {
 }
 
 impl LastEntry {
-    fn new(entry: Entry, commit_ms: i64, input_names: &[String]) -> Self {
+    fn new(LoggedEntry { entry, commit_ms, update }: LoggedEntry, input_names: &[String]) -> Self {
         let commit_time = millis_text(commit_ms);
-        let Entry::Forwarded(event) = entry else { return Self::Forgotten { commit_time } };
+        let Entry::Forwarded(event) = &entry else { return Self::Forgotten { commit_time } };
+        let repeat = update.as_ref().map(Stored::from);
         let forward = ForwardedEvent {
             reason: event.reason.name(),
             event_time: time_text(event.time_ns),
+            repeat_time: repeat.filter(|it| it.time_ns > event.time_ns).and_then(|it| time_text(it.time_ns)),
             hash: event.hash.map(|hash| hash.iter().map(|byte| format!("{byte:02x}")).collect()),
             commit_time,
             expires: millis_text(event.expires_ms),
             origin: Origin::from_stored(event.partition, event.offset).named(input_names),
         };
-        if entry.stored().live_at(component::now_ms()).is_some() {
+        if entry.stored().is_live_at(component::now_ms()) {
             Self::Forwarded(forward)
         } else {
             Self::Expired(forward)
@@ -148,6 +153,7 @@ impl fmt::Display for ForwardedEvent {
             ("expires", &self.expires),
             ("source", &self.origin.to_string()),
         ];
-        rows.iter().try_for_each(|(name, value)| write!(f, "\n  {name:<10}  {value}"))
+        let repeat = self.repeat_time.as_deref().map(|time| ("repeated", time));
+        rows.into_iter().chain(repeat).try_for_each(|(name, value)| write!(f, "\n  {name:<10}  {value}"))
     }
 }

@@ -3,9 +3,8 @@
 use rayon::prelude::*;
 
 use super::{Chunk, Fault, Fetched, Log, Offsets, Partition, Topic};
-use crate::rule::{IdHash, Stored};
-use crate::store::changelog::Entry;
-use crate::store::{Key, State};
+use crate::store::changelog::Logged;
+use crate::store::{Key, State, Value};
 
 /// Fewer changelog records than this are not worth waking another thread for.
 const MIN_RECORDS_PER_THREAD: usize = 256;
@@ -104,7 +103,7 @@ impl Intake {
             1 => changelog.iter().map(decode).collect(),
             _ => changelog.par_iter().with_min_len(MIN_RECORDS_PER_THREAD).map(decode).collect(),
         };
-        records?.into_iter().try_for_each(|(key, stored)| state.put(key, stored))?;
+        records?.into_iter().try_for_each(|(key, value)| state.put(key, &value))?;
         for last in changelog.chunk_by(|a, b| a.partition == b.partition).filter_map(<[_]>::last) {
             state.advance(last.partition.number, last.offset + 1);
         }
@@ -118,9 +117,9 @@ fn end_of(ends: &Offsets, partition: Partition) -> i64 {
 }
 
 #[inline]
-fn decode(chunk: &Chunk, fetched: &Fetched) -> Result<(Key, Stored), Fault> {
-    let record = chunk.record(fetched);
-    let (id, entry) = (record.key.zip(record.value.and_then(Entry::decode)))
-        .ok_or_else(|| Fault::unreadable(fetched.partition, fetched.offset))?;
-    Ok((Key::new(fetched.partition.number, IdHash::of(id)), entry.stored()))
+fn decode(chunk: &Chunk, fetched: &Fetched) -> Result<(Key, Value), Fault> {
+    let (id, value) = Logged::decode(&chunk.record(fetched))
+        .ok_or_else(|| Fault::unreadable(fetched.partition, fetched.offset))?
+        .into_state();
+    Ok((Key::new(fetched.partition.number, id), value))
 }

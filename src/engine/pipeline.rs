@@ -79,6 +79,7 @@ impl<E: Default> Pipeline<E> {
 
     /// Hands the open batch to the log, with `offsets`.
     pub fn submit(&mut self, log: &mut impl Log, ownership: &Ownership, offsets: &Offsets, now: Duration) {
+        self.open.log_updates();
         self.assert_invariants(ownership, offsets);
         mem::swap(&mut self.open, &mut self.committing);
         let mut batch = mem::take(&mut self.committing.batch);

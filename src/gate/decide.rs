@@ -9,7 +9,8 @@ use super::prepare::{LocalEvent, Prepared};
 use super::reroute::{Kind, Request};
 use super::{Effects, GateSettings, KeepIgnored};
 use crate::engine::{Topic, TopicLimits, Transaction};
-use crate::rule::{Action, Decision, Facts, IdHash, Invalid, Reason};
+use crate::rule::{Action, Decision, Facts, IdHash, Invalid, Reason, Situation, Stored};
+use crate::store::Value;
 use crate::store::changelog::{Entry, Forwarded};
 
 const REPORTED_DEAD_LETTERS: usize = 8;
@@ -25,14 +26,15 @@ pub struct Judged<'a> {
     pub id: &'a [u8],
     pub id_hash: IdHash,
     pub facts: &'a Facts,
-    pub decision: Decision,
+    pub reason: Reason,
+    pub same_time_conflict: bool,
     /// Whether nothing was stored for the id.
     pub is_new_id: bool,
 }
 
 impl Verdict<'_> {
     pub fn reason(&self) -> Reason {
-        self.outcome.map_or(Reason::Invalid, |judged| judged.decision.reason)
+        self.outcome.map_or(Reason::Invalid, |judged| judged.reason)
     }
 }
 
@@ -64,7 +66,7 @@ impl Deciding<'_, '_> {
             Prepared::Invalid(invalid) => return Err(invalid.clone()),
             Prepared::Forget(_) if request.is_receipt() => {}
             Prepared::Forget(key) => {
-                self.transaction.put(request.record.key.unwrap_or_default(), key, Entry::Forgotten)
+                self.transaction.put(request.record.key.unwrap_or_default(), key, &Entry::Forgotten)
             }
         }
         Ok(None)
@@ -73,31 +75,33 @@ impl Deciding<'_, '_> {
     #[inline]
     fn decide<'a>(&mut self, request: &Request, event: LocalEvent<'a>) -> Result<Judged<'a>, Invalid> {
         let LocalEvent { id, key, facts, committed } = event;
-        let stored = self.transaction.latest(&key, committed);
-        let decision = match request.kind {
-            Kind::Resend => Decision::forced(facts, stored),
-            _ => self.settings.rule.decide(facts, stored),
+        let retention_ms = i64::try_from(self.settings.retention.as_millis()).unwrap_or(i64::MAX);
+        let situation = Situation {
+            stored: self.transaction.latest(&key, committed).map(Stored::from),
+            expires_ms: self.transaction.now_ms.saturating_add(retention_ms),
+            is_forced: request.kind == Kind::Resend,
         };
-        if decision.reason.action() == Action::Proceed {
-            self.forward(request, id)?;
-            let retention_ms = i64::try_from(self.settings.retention.as_millis()).unwrap_or(i64::MAX);
-            let forwarded = Forwarded {
-                reason: decision.reason,
-                hash: facts.hash,
-                time_ns: decision.time_ns,
-                expires_ms: self.transaction.now_ms.saturating_add(retention_ms),
-                partition: request.origin.stored_partition(),
-                offset: request.origin.offset,
-            };
-            self.transaction.put(id, key, Entry::Forwarded(forwarded));
-        } else if self.keeps(decision.reason) {
-            self.keep(Topic::Ignored, key.shard(), request, Why::ignored(id, decision.reason));
+        let is_new_id = situation.stored.is_none();
+        let Decision { reason, stored, same_time_conflict } = self.settings.rule.decide(facts, situation);
+        match stored {
+            Some(Stored { time_ns, expires_ms, .. }) if reason.action() == Action::Proceed => {
+                self.forward(request, id)?;
+                let (partition, offset) = (request.origin.stored_partition(), request.origin.offset);
+                let forwarded =
+                    Forwarded { reason, hash: facts.hash, time_ns, expires_ms, partition, offset };
+                self.transaction.put(id, key, &Entry::Forwarded(forwarded));
+            }
+            Some(stored) => self.transaction.update(key, Value::from(&stored)),
+            None => {}
+        }
+        if reason.action() == Action::Ignore && self.keeps(reason) {
+            self.keep(Topic::Ignored, key.shard(), request, Why::ignored(id, reason));
         }
         if request.kind == Kind::Replay {
             self.report_incident(request, None);
         }
-        self.transaction.effects().tally.same_time_conflicts += u64::from(decision.same_time_conflict);
-        Ok(Judged { id, id_hash: key.id_hash(), facts, decision, is_new_id: stored.is_none() })
+        self.transaction.effects().tally.same_time_conflicts += u64::from(same_time_conflict);
+        Ok(Judged { id, id_hash: key.id_hash(), facts, reason, same_time_conflict, is_new_id })
     }
 
     #[inline]

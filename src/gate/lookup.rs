@@ -3,7 +3,7 @@
 use super::Gate;
 use crate::engine::{Engine, Log};
 use crate::rule::{IdHash, Stored};
-use crate::store::{Key, State};
+use crate::store::{Key, State, Value};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Lookup {
@@ -33,8 +33,11 @@ impl<L: Log, S: State> Engine<Gate, L, S> {
         let keys = Vec::from_iter(owned.map(|shard| Key::new(shard, IdHash::of(id))));
         let mut found = Vec::new();
         shards.state.get_many(&keys, &mut found).map_err(|error| error.to_string())?;
-        let live = |stored: Option<Stored>| stored?.live_at(self.log.broker_time_ms()?);
-        Ok(match keys.iter().zip(found).find_map(|(key, stored)| Some((key.shard(), live(stored)?))) {
+        let live = |value: Option<Value>| {
+            let now_ms = self.log.broker_time_ms()?;
+            value.filter(|value| value.is_live_at(now_ms)).as_ref().map(Stored::from)
+        };
+        Ok(match keys.iter().zip(found).find_map(|(key, value)| Some((key.shard(), live(value)?))) {
             Some((shard, stored)) => Lookup::Found { shard, stored },
             None if keys.len() == homes.len() => Lookup::Unknown,
             None => Lookup::Elsewhere { shard: (homes.len() == 1).then_some(homes.start) },

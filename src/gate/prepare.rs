@@ -8,8 +8,8 @@ use rayon::prelude::*;
 use super::GateSettings;
 use super::reroute::{Kind, Request};
 use crate::engine::{Chunk, Fault, Fetched, Shards};
-use crate::rule::{Facts, IdHash, Invalid, Scratch, Stored};
-use crate::store::{Key, State};
+use crate::rule::{Facts, IdHash, Invalid, Scratch};
+use crate::store::{Key, State, Value};
 
 /// Less than this is not worth waking another thread for.
 const MIN_BYTES_PER_THREAD: usize = 32 << 10;
@@ -30,7 +30,7 @@ pub struct LocalEvent<'a> {
     pub id: &'a [u8],
     pub key: Key,
     pub facts: &'a Facts,
-    pub committed: Option<Stored>,
+    pub committed: Option<&'a Value>,
 }
 
 /// [`Prepared`], with indexes into its [`Share`] in place of references.
@@ -48,7 +48,7 @@ pub struct Share {
     ids: Vec<u8>,
     keys: Vec<Key>,
     /// One for each of `keys`.
-    committed: Vec<Option<Stored>>,
+    committed: Vec<Option<Value>>,
     scratch: Scratch,
 }
 
@@ -60,7 +60,7 @@ impl Share {
                 id: &self.ids[id.clone()],
                 key: self.keys[*lookup],
                 facts,
-                committed: self.committed[*lookup],
+                committed: self.committed[*lookup].as_ref(),
             }),
             Slot::Elsewhere { home } => Prepared::Elsewhere { home: *home },
             Slot::Invalid(invalid) => Prepared::Invalid(invalid),

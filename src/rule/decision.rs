@@ -1,8 +1,10 @@
 //! The decision table.
 
+use std::cmp::Ordering::{Equal, Greater, Less};
+
 use sha2::{Digest, Sha256};
 
-use super::{Facts, Mode, Rule, SameTime};
+use super::{Facts, Mode, OnRepeat, Rule, SameTime};
 
 /// The first 128 bits of an id's SHA-256.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -17,11 +19,12 @@ impl IdHash {
 /// The first 128 bits of a content hash, which is what decisions compare.
 pub type Content = [u8; 16];
 
-/// What is remembered of the last event forwarded for an id.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// What is remembered of an id.
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Stored {
-    /// `None` after a tombstone.
+    /// That of the last event forwarded. `None` after a tombstone.
     pub content: Option<Content>,
+    /// That of the last event forwarded, or of a later repeat.
     pub time_ns: i128,
     pub expires_ms: i64,
 }
@@ -34,8 +37,8 @@ impl Stored {
         Self { content: hash.map(first_half), time_ns, expires_ms }
     }
 
-    pub fn live_at(self, now_ms: i64) -> Option<Self> {
-        (now_ms < self.expires_ms).then_some(self)
+    pub fn is_live_at(&self, now_ms: i64) -> bool {
+        now_ms < self.expires_ms
     }
 }
 
@@ -100,43 +103,60 @@ impl Reason {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// What a decision depends on, besides the event.
+#[derive(Debug, Default)]
+pub struct Situation {
+    /// The id's record, unless that has expired.
+    pub stored: Option<Stored>,
+    /// The id's new expiry, if the event proceeds.
+    pub expires_ms: i64,
+    /// Set for `resend`: the event proceeds whatever is stored.
+    pub is_forced: bool,
+}
+
+#[derive(Debug, PartialEq, Eq)]
 pub struct Decision {
     pub reason: Reason,
-    /// The time to store if the event proceeds.
-    pub time_ns: i128,
+    /// The id's new record. An event that proceeds always has one, and an ignored event may.
+    pub stored: Option<Stored>,
     /// Other content at an equal time, which is likely a lost update.
     pub same_time_conflict: bool,
 }
 
-impl Decision {
-    /// Proceeds whatever is stored. The stored time never goes back.
-    pub fn forced(facts: &Facts, stored: Option<Stored>) -> Self {
-        let time_ns = stored.map_or(facts.time_ns, |stored| stored.time_ns.max(facts.time_ns));
-        Self { reason: Reason::Forced, time_ns, same_time_conflict: false }
-    }
-}
-
 impl Rule {
-    /// `stored` is the id's record unless that has expired.
     #[inline]
-    pub fn decide(&self, facts: &Facts, stored: Option<Stored>) -> Decision {
-        let plain = |reason| Decision { reason, time_ns: facts.time_ns, same_time_conflict: false };
-        let Some(hash) = &facts.hash else {
-            return Decision { reason: Reason::Tombstone, ..Decision::forced(facts, stored) };
+    pub fn decide(&self, facts: &Facts, situation: Situation) -> Decision {
+        let mut event = Stored::new(facts.hash.as_ref(), facts.time_ns, situation.expires_ms);
+        let ordering = situation.stored.as_ref().map_or(Greater, |stored| event.time_ns.cmp(&stored.time_ns));
+        let settings = self.settings();
+        let is_versioned = settings.mode == Mode::Versioned;
+        let proceed_if = |is_newer| if is_newer { Reason::NewerData } else { Reason::StaleData };
+        let mut same_time_conflict = false;
+        let reason = match situation.stored.as_ref().map(|stored| stored.content) {
+            _ if situation.is_forced => Reason::Forced,
+            _ if event.content.is_none() => Reason::Tombstone,
+            None => Reason::NoPreviousData,
+            Some(None) => proceed_if(!is_versioned || ordering != Less),
+            Some(content) if content == event.content => Reason::SameData,
+            Some(_) if is_versioned && ordering == Equal => {
+                same_time_conflict = true;
+                proceed_if(settings.same_time == SameTime::Proceed)
+            }
+            Some(_) => proceed_if(is_versioned && ordering == Greater),
         };
-        let Some(stored) = stored else { return plain(Reason::NoPreviousData) };
-        let proceed_if = |newer| plain(if newer { Reason::NewerData } else { Reason::StaleData });
-        let versioned = self.settings().mode == Mode::Versioned;
-        match stored.content {
-            None => proceed_if(!versioned || facts.time_ns >= stored.time_ns),
-            Some(content) if content == first_half(hash) => plain(Reason::SameData),
-            Some(_) if versioned && facts.time_ns == stored.time_ns => Decision {
-                same_time_conflict: true,
-                ..proceed_if(self.settings().same_time == SameTime::Proceed)
-            },
-            Some(_) => proceed_if(versioned && facts.time_ns > stored.time_ns),
-        }
+        let stored = match (reason, situation.stored) {
+            (Reason::SameData, Some(stored)) => {
+                event.expires_ms = stored.expires_ms;
+                (ordering == Greater && settings.on_repeat == OnRepeat::Advance).then_some(event)
+            }
+            (Reason::StaleData, _) => None,
+            // A tombstone or a forced event may be older. The stored time never goes back.
+            (_, Some(stored)) if ordering == Less => {
+                Some(Stored { content: event.content, expires_ms: event.expires_ms, ..stored })
+            }
+            _ => Some(event),
+        };
+        Decision { reason, stored, same_time_conflict }
     }
 }
 

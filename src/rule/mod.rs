@@ -13,9 +13,9 @@ mod selector;
 mod settings;
 
 pub use crate::event::Invalid;
-pub use decision::{Action, Content, Decision, IdHash, Reason, Stored};
+pub use decision::{Action, Content, Decision, IdHash, Reason, Situation, Stored};
 pub use id::MAX_ID_BYTES;
 pub use placement::{Placement, murmur2_partition};
 pub use reading::{Facts, MAX_RECORD_BYTES, Rule, Scratch};
 pub use selector::{Root, Selector};
-pub use settings::{Mode, OnInvalid, RuleSettings, SameTime, TimeFormat, Tombstones};
+pub use settings::{Mode, OnInvalid, OnRepeat, RuleSettings, SameTime, TimeFormat, Tombstones};

@@ -15,6 +15,7 @@ pub struct RuleSettings {
     pub hash_from: Option<String>,
     pub mode: Mode,
     pub same_time: SameTime,
+    pub on_repeat: OnRepeat,
     /// A duration, or `off`.
     pub max_future: String,
     pub tombstones: Tombstones,
@@ -33,6 +34,7 @@ impl Default for RuleSettings {
             hash_from: None,
             mode: Mode::Versioned,
             same_time: SameTime::Ignore,
+            on_repeat: OnRepeat::Advance,
             max_future: "24h".into(),
             tombstones: Tombstones::Invalid,
             on_invalid: OnInvalid::DeadLetter,
@@ -62,6 +64,14 @@ pub enum Mode {
 pub enum SameTime {
     Ignore,
     Proceed,
+}
+
+/// What a repeat with a later time does to the stored time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum OnRepeat {
+    Advance,
+    Keep,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -1,4 +1,6 @@
-//! The value of a changelog record. Its key is the id, and its timestamp the commit time.
+//! The changelog's records. Their timestamp is the commit time.
+//!
+//! An [`Entry`] says what was last forwarded for an id. Its key is the id, and this is its value:
 //!
 //! ```text
 //! version | kind | SHA-256 | time, ns | expiry, ms | input partition | input offset
@@ -7,22 +9,39 @@
 //!
 //! A forgotten id's record ends after its kind. It is not a Kafka tombstone, because compaction
 //! could remove a tombstone before an instance that was offline has read it.
+//!
+//! An **update** changes an id's state when nothing is forwarded, as after a repeat with a later time.
+//! Its key is the byte 0xff and the id's hash, so compaction keeps both the id's last entry and its last
+//! update, and the later of the two counts. The new [`Value`] is in the header `state`. The record's own
+//! value is that of a forgotten id, so release 0.1 can share the changelog: it forgets an id that
+//! does not exist.
 
-use super::format::{TIME_BYTES, decode_time, encode_time};
-use crate::rule::{Reason, Stored};
+use super::format::{EXPIRY_BYTES, Value};
+use super::stored::{TIME_BYTES, decode_time, encode_time};
+use crate::event::{HeadersBuf, Record};
+use crate::rule::{IdHash, Reason, Stored};
 
+const UPDATE_PREFIX: u8 = 0xff;
+const UPDATE_HEADER: &str = "state";
 const VERSION: u8 = 1;
 const FORGOTTEN: u8 = 0;
 /// The kind byte of a forwarded event is its reason's index in this list, plus one.
 const PROCEEDS: [Reason; 4] = [Reason::NoPreviousData, Reason::NewerData, Reason::Tombstone, Reason::Forced];
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// A record of the changelog, decoded.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Logged<'a> {
+    Entry { id: &'a [u8], entry: Entry },
+    Update { id: IdHash, value: Value },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Entry {
     Forwarded(Forwarded),
     Forgotten,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Forwarded {
     pub reason: Reason,
     /// `None` for a tombstone, which is written as zeros.
@@ -31,6 +50,52 @@ pub struct Forwarded {
     pub expires_ms: i64,
     pub partition: u32,
     pub offset: i64,
+}
+
+impl<'a> Logged<'a> {
+    /// `None` for a later version's record, or one that the gate did not write.
+    #[inline]
+    pub fn decode(record: &Record<'a>) -> Option<Self> {
+        let (id, entry) = (record.key?, Entry::decode(record.value?)?);
+        if let (Entry::Forgotten, [UPDATE_PREFIX, hash @ ..]) = (&entry, id)
+            && let Some(value) = record.headers.get(UPDATE_HEADER).filter(|it| it.len() >= EXPIRY_BYTES)
+        {
+            return Some(Self::Update { id: IdHash(hash.try_into().ok()?), value: Value::new(value) });
+        }
+        Some(Self::Entry { id, entry })
+    }
+
+    /// The id that the record is about, and the id's state after it.
+    #[inline]
+    pub fn into_state(self) -> (IdHash, Value) {
+        match self {
+            Self::Entry { id, entry } => (IdHash::of(id), Value::from(&entry.stored())),
+            Self::Update { id, value } => (id, value),
+        }
+    }
+}
+
+/// Holds the bytes of one update's record at a time.
+#[derive(Default)]
+pub struct UpdateEncoder {
+    key: [u8; 17],
+    headers: HeadersBuf,
+}
+
+impl UpdateEncoder {
+    #[inline]
+    pub fn encode(&mut self, id: IdHash, value: &Value) -> Record<'_> {
+        self.key[0] = UPDATE_PREFIX;
+        self.key[1..].copy_from_slice(&id.0);
+        self.headers.clear();
+        self.headers.push(UPDATE_HEADER.as_bytes(), Some(value.bytes()));
+        Record {
+            key: Some(&self.key),
+            value: Some(&[VERSION, FORGOTTEN]),
+            headers: self.headers.as_headers(),
+            ..Record::default()
+        }
+    }
 }
 
 impl Entry {
@@ -54,9 +119,8 @@ impl Entry {
         out.extend_from_slice(&event.offset.to_le_bytes());
     }
 
-    /// `None` for a later version's record, or one that the gate did not write.
     #[inline]
-    pub fn decode(value: &[u8]) -> Option<Self> {
+    fn decode(value: &[u8]) -> Option<Self> {
         let [VERSION, kind, rest @ ..] = value else { return None };
         if *kind == FORGOTTEN {
             return rest.is_empty().then_some(Self::Forgotten);
@@ -89,7 +153,7 @@ mod tests {
         offset: 6,
     };
 
-    fn encoded(entry: Entry) -> Vec<u8> {
+    fn encoded(entry: &Entry) -> Vec<u8> {
         let mut bytes = Vec::new();
         entry.encode(&mut bytes);
         bytes
@@ -98,8 +162,20 @@ mod tests {
     #[test]
     fn the_stored_bytes_are_pinned() {
         let expected = [&[1, 2][..], &[9; 32], &[3], &[0; 9], &[4], &[0; 7], &[5, 0, 0, 0, 6], &[0; 7]];
-        assert_eq!(encoded(Entry::Forwarded(EVENT)), expected.concat());
-        assert_eq!(encoded(Entry::Forgotten), [1, 0]);
+        assert_eq!(encoded(&Entry::Forwarded(EVENT)), expected.concat());
+        assert_eq!(encoded(&Entry::Forgotten), [1, 0]);
+    }
+
+    #[test]
+    fn an_update_is_pinned_and_reads_as_a_forgotten_id_without_its_header() {
+        let (id, value, mut encoder) = (IdHash([3; 16]), Value::new(&[4; 32]), UpdateEncoder::default());
+        let record = encoder.encode(id, &value);
+        let key = [&[0xff][..], &[3; 16]].concat();
+        assert_eq!((record.key, record.value), (Some(&key[..]), Some(&[1, 0][..])));
+        assert_eq!(record.headers.get("state"), Some(value.bytes()));
+        assert_eq!(Logged::decode(&record), Some(Logged::Update { id, value }));
+        let bare = Record { key: record.key, value: record.value, ..Record::default() };
+        assert_eq!(Logged::decode(&bare), Some(Logged::Entry { id: &key, entry: Entry::Forgotten }));
     }
 
     #[test]
@@ -107,7 +183,7 @@ mod tests {
         let proceeds = PROCEEDS.map(|reason| Entry::Forwarded(Forwarded { reason, ..EVENT }));
         let cleared = Entry::Forwarded(Forwarded { hash: None, ..EVENT });
         for entry in proceeds.into_iter().chain([cleared, Entry::Forgotten]) {
-            let mut bytes = encoded(entry);
+            let mut bytes = encoded(&entry);
             assert_eq!(Entry::decode(&bytes), Some(entry));
             assert!((0..bytes.len()).all(|length| Entry::decode(&bytes[..length]).is_none()));
             bytes[0] = 2;

@@ -16,7 +16,7 @@ use rocksdb::{
     WriteBatch, WriteOptions, properties,
 };
 
-use super::format::{self, Key, Value, shard_prefix};
+use super::format::{self, Key, shard_prefix};
 use super::generation::Generation;
 use super::{Size, StoreError};
 
@@ -92,13 +92,13 @@ impl Disk {
     pub fn get_many<'a>(
         &self,
         keys: impl Iterator<Item = &'a Key>,
-        mut found: impl FnMut(usize, &Value),
+        mut found: impl FnMut(usize, &[u8]),
     ) -> Result<(), StoreError> {
         let column =
             self.db.cf_handle(COLUMN).ok_or_else(|| StoreError::Corrupt("it has no table".into()))?;
         for (index, value) in self.db.batched_multi_get_cf(column, keys, false).into_iter().enumerate() {
             if let Some(value) = value? {
-                found(index, &sized(&value)?);
+                found(index, &value);
             }
         }
         Ok(())
@@ -201,13 +201,9 @@ fn options(cache: &Cache, now_ms: Arc<AtomicI64>) -> Options {
     options.set_log_level(LogLevel::Warn);
     options.set_keep_log_file_num(2);
     options.set_stats_dump_period_sec(0);
-    options.set_compaction_filter("expiry", move |_, key: &[u8], value: &[u8]| match value.try_into() {
-        Ok(value)
-            if key < ORIGIN && format::decode(value).live_at(now_ms.load(Ordering::Relaxed)).is_none() =>
-        {
-            CompactionDecision::Remove
-        }
-        _ => CompactionDecision::Keep,
+    options.set_compaction_filter("expiry", move |_, key: &[u8], value: &[u8]| {
+        let has_expired = key < ORIGIN && format::expires_ms(value) <= now_ms.load(Ordering::Relaxed);
+        if has_expired { CompactionDecision::Remove } else { CompactionDecision::Keep }
     });
     options
 }

@@ -5,18 +5,20 @@ mod directory;
 mod disk;
 mod format;
 mod generation;
+mod stored;
 #[cfg(test)]
 mod tests;
 mod tiered;
 
 pub use directory::StateDir;
-pub use format::{Key, MAX_SHARDS};
+pub use format::{Key, MAX_SHARDS, Value};
+pub use stored::VALUE_BYTES;
 pub use tiered::Store;
 
-use crate::rule::Stored;
-
 /// About what one id takes on disk after compaction.
-pub const DISK_BYTES_PER_ID: u64 = 62;
+pub fn disk_bytes_per_id(value_bytes: usize) -> u64 {
+    30 + value_bytes as u64
+}
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum StoreError {
@@ -46,9 +48,9 @@ pub trait State: Sync {
     fn close(&mut self, cause: &StoreError);
 
     /// Appends one answer for each key to `found`. Expired records may be among them.
-    fn get_many(&self, keys: &[Key], found: &mut Vec<Option<Stored>>) -> Result<(), StoreError>;
+    fn get_many(&self, keys: &[Key], found: &mut Vec<Option<Value>>) -> Result<(), StoreError>;
 
-    fn put(&mut self, key: Key, stored: Stored) -> Result<(), StoreError>;
+    fn put(&mut self, key: Key, value: &Value) -> Result<(), StoreError>;
 
     /// The changelog offset from which `shard` needs a replay, if it has any state.
     fn position(&self, shard: u32) -> Option<i64>;

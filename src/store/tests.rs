@@ -4,11 +4,11 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use super::*;
-use crate::rule::IdHash;
+use crate::rule::{IdHash, Stored};
 
 /// Generations of a few hundred records, so that the disk is in constant use.
 fn open(path: &Path, origin: &str) -> Store {
-    let mut store = Store::new(path.join("db"), 128 << 10, Duration::from_secs(4));
+    let mut store = Store::new(path.join("db"), 128 << 10, Duration::from_secs(4), VALUE_BYTES);
     store.open(origin).unwrap();
     store
 }
@@ -17,18 +17,18 @@ fn key(shard: u32, id: u32) -> Key {
     Key::new(shard, IdHash::of(&id.to_le_bytes()))
 }
 
-fn record(version: i64) -> Stored {
-    Stored { content: Some([1; 16]), time_ns: version.into(), expires_ms: 10_000 }
+fn record(version: i64) -> Value {
+    Value::from(&Stored::new(Some(&[1; 32]), version.into(), 10_000))
 }
 
-fn get(store: &Store, keys: &[Key]) -> Result<Vec<Option<Stored>>, StoreError> {
+fn get(store: &Store, keys: &[Key]) -> Result<Vec<Option<Value>>, StoreError> {
     let mut found = Vec::new();
     store.get_many(keys, &mut found).map(|()| found)
 }
 
 fn filled(path: &Path) -> (Store, Vec<Key>) {
     let (mut store, keys) = (open(path, "origin"), Vec::from_iter((0..3000).map(|id| key(0, id))));
-    keys.iter().for_each(|&key| store.put(key, record(1)).unwrap());
+    keys.iter().for_each(|&key| store.put(key, &record(1)).unwrap());
     store.advance(0, 3000);
     store.checkpoint().unwrap();
     (store, keys)
@@ -58,7 +58,7 @@ fn replaying_from_its_position_makes_it_whole_after_any_crash_or_wipe() {
         store.open("origin").unwrap();
         for (shard, changelog) in (0..).zip(&changelogs) {
             for offset in store.position(shard).unwrap_or(0)..changelog.len() as i64 {
-                store.put(changelog[offset as usize], record(offset)).unwrap();
+                store.put(changelog[offset as usize], &record(offset)).unwrap();
                 store.advance(shard, offset + 1);
                 replayed += 1;
             }
@@ -66,7 +66,7 @@ fn replaying_from_its_position_makes_it_whole_after_any_crash_or_wipe() {
         let keys = Vec::from_iter((0..500).map(|_| key(random.u32(..3), random.u32(..2500))));
         assert_eq!(
             get(&store, &keys).unwrap(),
-            Vec::from_iter(keys.iter().map(|key| model.get(key).copied()))
+            Vec::from_iter(keys.iter().map(|key| model.get(key).cloned()))
         );
     }
     assert!(replayed < 3 * changelogs.iter().map(Vec::len).sum::<usize>(), "a crash costs only the tail");
@@ -111,8 +111,8 @@ fn damaged_files_never_give_a_wrong_answer_and_are_replaced() {
 fn expired_records_leave_the_disk_without_any_new_writes() {
     let dir = tempfile::tempdir().unwrap();
     let (mut store, _) = filled(dir.path());
-    let lasting = Stored { expires_ms: 99_000, ..record(2) };
-    store.put(key(1, 1), lasting).unwrap();
+    let lasting = Value::from(&Stored::new(None, 2, 99_000));
+    store.put(key(1, 1), &lasting).unwrap();
     store.checkpoint().unwrap();
     assert!(store.maintain(Some(9_000)).unwrap().bytes > 3000 * 50);
     let deadline = Instant::now() + Duration::from_secs(60);
@@ -134,12 +134,27 @@ fn a_leftover_name_of_an_ingested_file_is_not_written_through() {
     let (held, before) = (fs::File::open(&table).unwrap(), fs::read(&table).unwrap());
     fs::hard_link(table, dir.path().join("db/incoming")).unwrap();
     let mut store = open(dir.path(), "origin");
-    store.put(key(1, 1), record(2)).unwrap();
+    store.put(key(1, 1), &record(2)).unwrap();
     store.checkpoint().unwrap();
     let mut after = Vec::new();
     std::io::Read::read_to_end(&mut &held, &mut after).unwrap();
     assert!(after == before, "a live table was overwritten");
-    assert_eq!(get(&store, &keys).unwrap(), [Some(record(1)); 3000]);
+    assert_eq!(get(&store, &keys).unwrap(), vec![Some(record(1)); 3000]);
+}
+
+#[test]
+fn wide_values_come_back_whole_and_short_ones_padded() {
+    let dir = tempfile::tempdir().unwrap();
+    let mut store = Store::new(dir.path().join("db"), 128 << 10, Duration::from_secs(4), 100);
+    store.open("origin").unwrap();
+    let wide = |id: u32| Value::new(&[id as u8 | 1; 100]);
+    let keys = Vec::from_iter((0..3000).map(|id| key(0, id)));
+    (0..).zip(&keys).for_each(|(id, &key)| store.put(key, &wide(id)).unwrap());
+    assert_eq!(get(&store, &keys).unwrap(), Vec::from_iter((0..3000).map(|id| Some(wide(id)))));
+    store.put(keys[2999], &record(1)).unwrap();
+    let padded = Value::new(&[&[0; 68], record(1).bytes()].concat());
+    assert_eq!(get(&store, &keys[2999..]).unwrap(), [Some(padded)]);
+    assert!(store.put(keys[0], &Value::new(&[0; 101])).is_err());
 }
 
 #[test]

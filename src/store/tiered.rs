@@ -15,10 +15,9 @@ use rocksdb::Cache;
 use tracing::warn;
 
 use super::disk::{Disk, ShardPositions};
-use super::format::{self, Key};
+use super::format::{Key, Value};
 use super::generation::Generation;
-use super::{DISK_BYTES_PER_ID, Size, State, StoreError};
-use crate::rule::Stored;
+use super::{Size, State, StoreError, disk_bytes_per_id};
 
 /// Bounds the replay after a crash when traffic is too light to fill a generation.
 const CHECKPOINT_EVERY: Duration = Duration::from_secs(300);
@@ -43,22 +42,28 @@ struct Budget {
     /// For generations and RocksDB's cache. The rest is for sorting and compaction.
     shared_bytes: u64,
     bucket_bits: u32,
+    value_bytes: usize,
 }
 
 impl Budget {
-    fn new(bytes: u64) -> Self {
+    fn new(bytes: u64, value_bytes: usize) -> Self {
         let shared_bytes = bytes - (bytes / 8).max(WORKING_BYTES).min(bytes / 2);
         // At least four generations. Larger ones than 2^21 would make the replay after a crash long.
-        let buckets = (shared_bytes / 17 * 4 / Generation::BUCKET_BYTES).max(16);
-        Self { shared_bytes, bucket_bits: buckets.ilog2().min(21) }
+        let buckets = (shared_bytes / 17 * 4 / Generation::bucket_bytes(value_bytes)).max(16);
+        Self { shared_bytes, bucket_bits: buckets.ilog2().min(21), value_bytes }
+    }
+
+    fn generation(self) -> Generation {
+        Generation::new(self.bucket_bits, self.value_bytes)
     }
 
     /// How many generations to keep, and the cache's size. Bloom filters get memory first: they
     /// need two bytes for each id, where a generation needs fifty.
     fn split(self, ids_on_disk: u64) -> (usize, usize) {
-        let generation_bytes = Generation::BUCKET_BYTES << self.bucket_bits;
+        let bucket_bytes = Generation::bucket_bytes(self.value_bytes);
+        let generation_bytes = bucket_bytes << self.bucket_bits;
         // A state that has outgrown memory is compacted all the time, which takes room too.
-        let has_outgrown = ids_on_disk * Generation::BUCKET_BYTES > self.shared_bytes;
+        let has_outgrown = ids_on_disk * bucket_bytes > self.shared_bytes;
         let shared_bytes = if has_outgrown { self.shared_bytes / 7 * 6 } else { self.shared_bytes };
         let wanted = shared_bytes / 32 + ids_on_disk * CACHE_BYTES_PER_ID;
         let generations = (shared_bytes.saturating_sub(wanted) / generation_bytes).max(2);
@@ -86,10 +91,16 @@ struct Tiers {
 
 impl Store {
     /// Touches no file until [`State::open`].
-    pub fn new(path: PathBuf, memory_bytes: u64, retention: Duration) -> Self {
+    pub fn new(path: PathBuf, memory_bytes: u64, retention: Duration, value_bytes: usize) -> Self {
         let sweep_every_ms =
             (retention / SWEEPS_PER_RETENTION).as_millis().clamp(1000, i64::MAX as u128) as i64;
-        Self { path, budget: Budget::new(memory_bytes), sweep_every_ms, corrupt: false, tiers: None }
+        Self {
+            path,
+            budget: Budget::new(memory_bytes, value_bytes),
+            sweep_every_ms,
+            corrupt: false,
+            tiers: None,
+        }
     }
 
     /// Writes everything to the disk, so that the next start replays nothing.
@@ -128,7 +139,7 @@ impl State for Store {
         self.tiers = None;
     }
 
-    fn get_many(&self, keys: &[Key], found: &mut Vec<Option<Stored>>) -> Result<(), StoreError> {
+    fn get_many(&self, keys: &[Key], found: &mut Vec<Option<Value>>) -> Result<(), StoreError> {
         let tiers = self.tiers.as_ref().ok_or_else(closed)?;
         let start = found.len();
         found.extend(keys.iter().map(|key| tiers.in_memory(key)));
@@ -138,17 +149,20 @@ impl State for Store {
         let found = &mut found[start..];
         let missing: Vec<usize> = (0..keys.len()).filter(|&index| found[index].is_none()).collect();
         tiers.disk.get_many(missing.iter().map(|&index| &keys[index]), |index, value| {
-            found[missing[index]] = Some(format::decode(value));
+            found[missing[index]] = Some(Value::new(value));
         })
     }
 
     #[inline]
-    fn put(&mut self, key: Key, stored: Stored) -> Result<(), StoreError> {
+    fn put(&mut self, key: Key, value: &Value) -> Result<(), StoreError> {
         let tiers = self.tiers()?;
+        if value.bytes().len() > tiers.budget.value_bytes {
+            return Err(StoreError::Corrupt("the changelog has a record of another rule".into()));
+        }
         if tiers.active.is_full() {
             tiers.freeze()?;
         }
-        tiers.active.put(key, format::encode(&stored));
+        tiers.active.put(key, value.bytes());
         tiers.changed = true;
         Ok(())
     }
@@ -197,7 +211,7 @@ impl Tiers {
             origin: origin.to_owned(),
             budget,
             cache,
-            active: Generation::new(budget.bucket_bits),
+            active: budget.generation(),
             frozen: VecDeque::new(),
             all_in_memory: disk.is_empty()?,
             positions: disk.positions()?,
@@ -211,11 +225,8 @@ impl Tiers {
     }
 
     #[inline]
-    fn in_memory(&self, key: &Key) -> Option<Stored> {
-        self.active
-            .get(key)
-            .or_else(|| self.frozen.iter().find_map(|older| older.get(key)))
-            .map(format::decode)
+    fn in_memory(&self, key: &Key) -> Option<Value> {
+        self.active.get(key).or_else(|| self.frozen.iter().find_map(|older| older.get(key))).map(Value::new)
     }
 
     /// Hands the active generation to a writer. Waiting for the last writer first keeps checkpoints
@@ -231,7 +242,7 @@ impl Tiers {
             self.all_in_memory = false;
         }
         self.cache.set_capacity(cache_bytes);
-        let mut next = spare.unwrap_or_else(|| Generation::new(self.budget.bucket_bits));
+        let mut next = spare.unwrap_or_else(|| self.budget.generation());
         next.clear();
 
         let full = Arc::new(std::mem::replace(&mut self.active, next));
@@ -271,7 +282,7 @@ impl Tiers {
         let own_records = self.positions.len() as u64 + 2;
         Ok(Size {
             ids: disk.ids.saturating_sub(own_records) + unwritten,
-            bytes: disk.bytes + unwritten * DISK_BYTES_PER_ID,
+            bytes: disk.bytes + unwritten * disk_bytes_per_id(self.budget.value_bytes),
         })
     }
 }

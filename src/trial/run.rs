@@ -15,7 +15,7 @@ use crate::event::{Invalid, Record};
 use crate::gate::{Effects, Gate, GateSettings, KeepIgnored, Verdict};
 use crate::rule::{Placement, Reason, Rule};
 use crate::settings::StateSettings;
-use crate::store::{MAX_SHARDS, State, Store};
+use crate::store::{MAX_SHARDS, State, Store, VALUE_BYTES};
 
 pub struct Trial {
     gate: Gate,
@@ -42,7 +42,7 @@ impl Trial {
     pub fn new(rule: Rule, state: &StateSettings) -> anyhow::Result<Self> {
         let dir = scratch_dir::create()
             .context("Cannot make a temporary folder: set TMPDIR to one that is writable")?;
-        let mut store = Store::new(dir.path().join("state"), state.memory.0, state.retention);
+        let mut store = Store::new(dir.path().join("state"), state.memory.0, state.retention, VALUE_BYTES);
         store.open("dry-run")?;
         let results = Results {
             queued: Vec::new(),

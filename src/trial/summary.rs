@@ -10,7 +10,7 @@ use super::advice::Advice;
 use super::{Row, Source};
 use crate::rule::id_text::printable;
 use crate::rule::{OnInvalid, Reason};
-use crate::store::DISK_BYTES_PER_ID;
+use crate::store::{VALUE_BYTES, disk_bytes_per_id};
 
 pub struct Summary {
     pub on_invalid: OnInvalid,
@@ -66,7 +66,7 @@ impl Summary {
             out,
             "{:<16} {:>13}",
             "Disk for them",
-            format!("~{}", ByteSize(self.distinct_ids * DISK_BYTES_PER_ID))
+            format!("~{}", ByteSize(self.distinct_ids * disk_bytes_per_id(VALUE_BYTES)))
         )
     }
 }

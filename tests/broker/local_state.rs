@@ -2,17 +2,12 @@
 
 use std::fs;
 use std::path::Path;
-use std::process::Command;
 use std::time::Duration;
 
 use crate::support::{
-    Cluster, Event, Instance, Keying, Pipeline, Process, Workload, eventually, start_group,
+    Cluster, Event, Instance, Keying, Pipeline, Workload, copy_dir, eventually, start_group,
     wait_until_balanced,
 };
-
-fn copy_dir(from: &Path, to: &Path) {
-    Process::run(Command::new("cp").arg("-a").args([from, to])).assert(0, &[]);
-}
 
 /// Lets `damage` at the state of a stopped gate, which must then go on as if nothing had happened.
 #[track_caller]

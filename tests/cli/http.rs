@@ -125,7 +125,10 @@ fn a_lookup_gives_the_record() {
         "hash": "01".repeat(16),
         "expires": "1970-01-02T00:00:00Z",
     });
-    assert_eq!(server.look_up("a", &Lookup::Found { shard: 2, stored }), (b"a".into(), 200, record));
+    assert_eq!(
+        server.look_up("a", &Lookup::Found { shard: 2, stored: stored.clone() }),
+        (b"a".into(), 200, record)
+    );
 
     let stored = Stored { content: None, time_ns: Stored::NO_TIME, ..stored };
     let (_, _, tombstone) = server.look_up("a", &Lookup::Found { shard: 2, stored });

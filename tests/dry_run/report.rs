@@ -27,7 +27,7 @@ Disk for them           ~DISK B
 Invalid: 1 missing-subject, first at line 6
   Missing required CloudEvent.Subject
 ";
-    let disk = format!("{:>3}", 2 * dedup_gate::store::DISK_BYTES_PER_ID);
+    let disk = format!("{:>3}", 2 * 62);
     assert_eq!(dry_run(file, &[]).stdout, expected.replace("DISK", &disk));
 }
 

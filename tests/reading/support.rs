@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use dedup_gate::event::schema::SchemaSource;
 use dedup_gate::event::{HeadersBuf, Record};
-use dedup_gate::rule::{Action, Facts, Invalid, Reason, Rule, RuleSettings, Scratch, Stored};
+use dedup_gate::rule::{Facts, Invalid, Reason, Rule, RuleSettings, Scratch, Situation, Stored};
 use proptest::test_runner::{Config, RngSeed};
 use serde_json::{Value, json};
 
@@ -140,10 +140,9 @@ impl Gate {
 
     pub fn decide(&mut self, sample: &Sample) -> Reason {
         let Ok((id, facts)) = self.read(sample) else { return Reason::Invalid };
-        let decision = self.rule.decide(&facts, self.state.get(&id).copied());
-        if decision.reason.action() == Action::Proceed {
-            self.state.insert(id, Stored::new(facts.hash.as_ref(), decision.time_ns, i64::MAX));
-        }
+        let situation = Situation { stored: self.state.get(&id).cloned(), ..Situation::default() };
+        let decision = self.rule.decide(&facts, situation);
+        self.state.extend(decision.stored.map(|stored| (id, stored)));
         decision.reason
     }
 }

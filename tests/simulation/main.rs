@@ -58,7 +58,7 @@ fn planned_stops_and_starts_show_uncommitted_readers_nothing_twice() {
 
 #[test]
 fn commands_keep_their_promises_through_crashes() {
-    const SEEDS: u64 = 600;
+    const SEEDS: u64 = 900;
     let reached = BTreeSet::from_iter(seeds(SEEDS).flat_map(|seed| run(seed, Scenario::Commands).reached));
     println!("{reached:#?}");
     // Fewer seeds, as when one is replayed, need not reach everything.

@@ -3,8 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
-use dedup_gate::rule::Stored;
-use dedup_gate::store::{Key, Size, State, StoreError};
+use dedup_gate::store::{Key, Size, State, StoreError, Value};
 
 /// Odd, so that checkpoints fall in the middle of batches.
 const PUTS_PER_CHECKPOINT: usize = 17;
@@ -12,7 +11,7 @@ const PUTS_PER_CHECKPOINT: usize = 17;
 #[derive(Clone, Default)]
 pub struct Contents {
     origin: String,
-    records: BTreeMap<Key, Stored>,
+    records: BTreeMap<Key, Value>,
     positions: BTreeMap<u32, i64>,
 }
 
@@ -51,15 +50,15 @@ impl State for Memory {
         }
     }
 
-    fn get_many(&self, keys: &[Key], found: &mut Vec<Option<Stored>>) -> Result<(), StoreError> {
+    fn get_many(&self, keys: &[Key], found: &mut Vec<Option<Value>>) -> Result<(), StoreError> {
         let contents = self.open.as_ref().ok_or(StoreError::Io("closed".into()))?;
-        found.extend(keys.iter().map(|key| contents.records.get(key).copied()));
+        found.extend(keys.iter().map(|key| contents.records.get(key).cloned()));
         Ok(())
     }
 
-    fn put(&mut self, key: Key, stored: Stored) -> Result<(), StoreError> {
+    fn put(&mut self, key: Key, value: &Value) -> Result<(), StoreError> {
         self.failure.take().map_or(Ok(()), Err)?;
-        self.contents()?.records.insert(key, stored);
+        self.contents()?.records.insert(key, value.clone());
         self.puts += 1;
         if self.puts.is_multiple_of(PUTS_PER_CHECKPOINT) {
             *self.disk.lock().unwrap() = self.contents()?.clone();

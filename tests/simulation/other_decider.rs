@@ -57,8 +57,8 @@ impl Decider for Grants {
             let mut committed = Vec::new();
             shards.state.get_many(&[key], &mut committed)?;
             let may_put = shards.ownership.owns(key.shard()) || self.conduct == Conduct::PutsToAnyShard;
-            if may_put && transaction.latest(&key, committed[0]).is_none() {
-                transaction.put(&id.to_le_bytes(), key, GRANT);
+            if may_put && transaction.latest(&key, committed[0].as_ref()).is_none() {
+                transaction.put(&id.to_le_bytes(), key, &GRANT);
                 transaction.effects().push(id);
             } else if !may_put && self.conduct == Conduct::WritesAnyChangelog {
                 transaction.write(Topic::Changelog, key.shard(), &Record::default());

@@ -20,7 +20,7 @@ pub enum Written {
     Rerouted(Task),
 }
 
-/// The id's last forwarded event.
+/// The id's last forwarded event, with the time of its latest repeat.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Last {
     content: u8,
@@ -114,7 +114,9 @@ impl Table<'_> {
         }
         allowed.extend(last.filter(|last| self.decided_ms[0] < last.expires_ms[1]).map(|live| match task {
             Task::Resend(_) => forwarded(event.time.max(live.time)),
-            _ if live.content == event.content => (visible(Written::Same(serial)), last),
+            _ if live.content == event.content => {
+                (visible(Written::Same(serial)), Some(Last { time: live.time.max(event.time), ..live }))
+            }
             _ if live.time >= event.time => (visible(Written::Stale(serial)), last),
             _ => forwarded(event.time),
         }));

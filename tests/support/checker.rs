@@ -2,8 +2,8 @@
 //!
 //! Kafka orders an id's events only within a partition, so keyless input has many right outputs. The
 //! checker looks for an interleaving of the partitions under which the model forwards exactly what was
-//! forwarded. An ignore changes nothing, so passing over each ignorable event as early as possible
-//! finds such an interleaving whenever there is one.
+//! forwarded. It passes over each ignorable event as early as possible, except a repeat whose time would
+//! make the next forwarded event stale. That finds such an interleaving whenever there is one.
 
 use std::collections::HashMap;
 use std::fmt;
@@ -11,6 +11,7 @@ use std::fmt;
 use rdkafka::Message;
 use rdkafka::message::{BorrowedMessage, Headers};
 
+use super::model::remembered;
 use super::{Cluster, Event, Isolation, Reason};
 
 /// A record, reduced so that tens of millions fit in memory.
@@ -236,8 +237,8 @@ impl<'a> History<'a> {
     }
 
     fn forward(&mut self, index: usize, verdict: &mut Verdict) {
-        self.pass_ignorable();
         let event = self.input[index].event;
+        self.pass_ignorable(event.time);
         let Some(partition) = self.undecided.iter().position(|rest| rest.contains(&index)) else {
             return verdict.reordered.push(event);
         };
@@ -251,14 +252,20 @@ impl<'a> History<'a> {
         }
     }
 
-    fn pass_ignorable(&mut self) {
-        for rest in &mut self.undecided {
-            while rest.start < rest.end
-                && self.fates[rest.start] != Fate::Forwarded
-                && !Reason::of(self.input[rest.start].event, self.last).proceeds()
-            {
-                rest.start += 1;
-            }
+    /// Leaves repeats from `next_time` on. A repeat that it passes may make more events ignorable.
+    fn pass_ignorable(&mut self, next_time: u32) {
+        let is_passable = |index: usize, last| {
+            let event = self.input[index].event;
+            let reason = Reason::of(event, last);
+            self.fates[index] != Fate::Forwarded
+                && !reason.proceeds()
+                && (reason != Reason::SameData || event.time < next_time)
+        };
+        while let Some(rest) =
+            self.undecided.iter_mut().find(|rest| rest.start < rest.end && is_passable(rest.start, self.last))
+        {
+            self.last = remembered(self.input[rest.start].event, self.last);
+            rest.start += 1;
         }
     }
 
@@ -266,15 +273,21 @@ impl<'a> History<'a> {
     fn decide_up_to(&mut self, partition: usize, end: usize, verdict: &mut Verdict) {
         for index in std::mem::replace(&mut self.undecided[partition].start, end)..end {
             let event = self.input[index].event;
-            if self.fates[index] != Fate::Forwarded && Reason::of(event, self.last).proceeds() {
+            if self.fates[index] == Fate::Forwarded {
+                continue;
+            }
+            if Reason::of(event, self.last).proceeds() {
                 self.fates[index] = Fate::Lost;
                 verdict.lost.push(event);
+            } else {
+                self.last = remembered(event, self.last);
             }
         }
     }
 
     /// With `drops_are_kept`, only a repeat of forwarded content may be nowhere at all.
     fn finish(mut self, drops_are_kept: bool, verdict: &mut Verdict) {
+        self.pass_ignorable(u32::MAX);
         for partition in 0..self.undecided.len() {
             self.decide_up_to(partition, self.undecided[partition].end, verdict);
         }

@@ -50,7 +50,7 @@ pub use proxy::Proxy;
 pub use reader::Isolation;
 pub use record::Record;
 pub use registry::{Outage, StubRegistry};
-pub use scratch::{bytes_under, free_port, scratch_dir, unique};
+pub use scratch::{bytes_under, copy_dir, free_port, scratch_dir, unique};
 pub use shape::{Keying, Shape};
 pub use traffic::{Traffic, alongside};
 pub use wait::{PATIENCE, eventually, wait_for, within};

@@ -22,7 +22,7 @@ impl Reason {
         format!("{self:?}")
     }
 
-    /// `last` is the last event forwarded for the same id.
+    /// `last` is what is [`remembered`] of the same id.
     pub fn of(event: Event, last: Option<Event>) -> Self {
         match last {
             _ if event.is_broken() => Self::Invalid,
@@ -38,16 +38,23 @@ impl Reason {
     }
 }
 
+/// What an id's record is once `event` is decided: its last forwarded event, at the time of its latest repeat.
+pub fn remembered(event: Event, last: Option<Event>) -> Option<Event> {
+    match Reason::of(event, last) {
+        Reason::NoPreviousData | Reason::NewerData => Some(event),
+        Reason::SameData => last.map(|last| Event { time: last.time.max(event.time), ..last }),
+        Reason::StaleData | Reason::Invalid => last,
+    }
+}
+
 #[derive(Default)]
 pub struct Model(HashMap<u32, Event>);
 
 impl Model {
     pub fn decide(&mut self, event: Event) -> Reason {
-        let reason = Reason::of(event, self.0.get(&event.id).copied());
-        if reason.proceeds() {
-            self.0.insert(event.id, event);
-        }
-        reason
+        let last = self.0.get(&event.id).copied();
+        self.0.extend(remembered(event, last).map(|last| (event.id, last)));
+        Reason::of(event, last)
     }
 
     pub fn expire(&mut self, id: u32) {

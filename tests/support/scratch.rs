@@ -54,3 +54,7 @@ pub fn free_port() -> u16 {
         .find(|&port| is_free(port) && is_free(port + 1))
         .expect("a free port")
 }
+
+pub fn copy_dir(from: &Path, to: &Path) {
+    super::Process::run(Command::new("cp").arg("-a").args([from, to])).assert(0, &[]);
+}

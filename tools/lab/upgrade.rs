@@ -7,8 +7,8 @@ use parking_lot::Mutex;
 use serde_json::Value;
 
 use crate::support::{
-    Cluster, ClusterOptions, Gate, Instance, Keying, Pipeline, Workload, alongside, eventually, http_get,
-    start_group,
+    Cluster, ClusterOptions, Gate, Instance, Keying, Mix, Pipeline, Workload, alongside, eventually,
+    http_get, start_group,
 };
 
 const GATES: usize = 3;
@@ -60,7 +60,9 @@ pub fn run(options: &Options) {
             );
         }
     };
-    let (polls, ()) = pipeline.with_events(Workload::contended(options.seed), Keying::Keyless, || {
+    // The releases decide alike unless a late event meets a later repeat, so no event here is late.
+    let workload = Workload::new(Mix { stale: 0, ..Mix::CONTENDED }, options.seed);
+    let (polls, ()) = pipeline.with_events(workload, Keying::Keyless, || {
         alongside(|go_on| watch_owners(&addresses, go_on), upgrade)
     });
 

@@ -19,12 +19,26 @@ use crate::engine::{Batch, Fault, Isolation, Topic};
 use crate::event::Record;
 use crate::rule::{Placement, RuleSettings};
 
-/// Covers the changelog, the reroute topic and the content hash too.
-pub const FORMAT_VERSION: u32 = 1;
+/// The latest that this release reads. It covers the changelog, the reroute topic and the content hash too.
+const FORMAT_VERSION: u32 = 2;
+
+/// A release that reads only format 1 refuses a rule with any other member.
+const FORMAT_1_RULE: [&str; 11] = [
+    "id",
+    "time",
+    "time_format",
+    "content",
+    "exclude",
+    "hash_from",
+    "mode",
+    "same_time",
+    "max_future",
+    "tombstones",
+    "on_invalid",
+];
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Meta {
-    pub format: u32,
     pub revision: u64,
     pub stage: Stage,
     /// Changes when a reset clears the state.
@@ -38,7 +52,7 @@ pub struct Meta {
     pub changelog_id: String,
     pub reroute_id: String,
     pub placement: Placement,
-    /// Its id, time and mode cannot change. The other parts are from the latest start, for commands to use.
+    /// Some of it is fixed at the first start. The rest is from the latest start, for commands to use.
     pub rule: RuleSettings,
     pub longest_retention_ms: i64,
     /// Topic ids by name: of the other topics, and of the three above if their ids there are zeros.
@@ -127,16 +141,26 @@ impl Meta {
     }
 
     fn write(&self, key: &str, batch: &mut Batch) -> Result<(), Fault> {
-        let mut meta = serde_json::to_value(self)
-            .map_err(|error| Fault::Kafka(format!("cannot encode the binding: {error}")))?;
-        // The release before this setting refuses a rule that has it.
-        if let (None, Some(rule)) = (&self.rule.time_zone, meta["rule"].as_object_mut()) {
-            rule.remove("time_zone");
-        }
-        let value = meta.to_string().into_bytes();
+        let value =
+            self.encode().map_err(|error| Fault::Kafka(format!("cannot encode the binding: {error}")))?;
         let record = Record { key: Some(key.as_bytes()), value: Some(&value), ..Record::default() };
         batch.write(Topic::Meta, 0, &record);
         Ok(())
+    }
+
+    /// In format 1 unless the component uses a later feature, so that older instances can run during an upgrade.
+    fn encode(&self) -> serde_json::Result<Vec<u8>> {
+        let mut meta = serde_json::to_value(self)?;
+        let defaults = serde_json::to_value(RuleSettings::default())?;
+        let mut format = if self.inputs.is_empty() { 1 } else { 2 };
+        if let Some(rule) = meta["rule"].as_object_mut() {
+            rule.retain(|name, value| FORMAT_1_RULE.contains(&name.as_str()) || *value != defaults[name]);
+            if rule.len() > FORMAT_1_RULE.len() {
+                format = 2;
+            }
+        }
+        meta["format"] = format.into();
+        serde_json::to_vec(&meta)
     }
 
     fn each(cluster: &dyn ClusterApi, end: Isolation, mut visit: impl FnMut(Self)) -> Result<(), Fault> {

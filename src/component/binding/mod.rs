@@ -149,7 +149,6 @@ pub(super) fn fresh(cluster: &dyn ClusterApi, spec: &BindingSpec, stage: Stage) 
     let described = |topic| cluster.description(topic).map_err(|fault| Fault::Kafka(fault.to_string()));
     let id = |topic| described(topic).map(|description| description.id);
     let meta = Meta {
-        format: meta::FORMAT_VERSION,
         revision: 0,
         stage,
         epoch: cluster.new_uuid(),

@@ -8,7 +8,9 @@ use crate::component::cluster::{ClusterApi, offset_count};
 use crate::engine::{Fault, Isolation, Partition, Topic};
 use crate::gate::NamedOrigin;
 use crate::gate::kept::{self, Kept};
-use crate::store::changelog::Entry;
+use crate::rule::IdHash;
+use crate::store::Value;
+use crate::store::changelog::{Entry, Logged};
 
 /// A changelog partition is searched backwards, in windows of offsets that double between these sizes.
 const MIN_WINDOW: i64 = 100_000;
@@ -18,11 +20,18 @@ const MAX_IGNORES: usize = 1000;
 
 #[derive(Default)]
 pub struct IdHistory {
-    /// The id's newest changelog entry, with its commit time.
-    pub last: Option<(i64, Entry)>,
+    pub last: Option<LoggedEntry>,
     /// The latest of the id's `ignore_count` records in the ignored topic, oldest first.
     pub ignores: VecDeque<IgnoredEvent>,
     pub ignore_count: usize,
+}
+
+/// An id's newest changelog entry.
+pub struct LoggedEntry {
+    pub entry: Entry,
+    pub commit_ms: i64,
+    /// The id's state, if an ignored event has changed it since the entry.
+    pub update: Option<Value>,
 }
 
 pub struct IgnoredEvent {
@@ -63,13 +72,13 @@ pub fn run(
     Ok(history)
 }
 
-/// Each id's newest changelog entry, with its commit time. No offset is read twice, however many ids there are.
+/// Each id's newest changelog entry. No offset is read twice, however many ids there are.
 pub(super) fn last_entries<'a>(
     cluster: &dyn ClusterApi,
     meta: &Meta,
     ids: &[&'a [u8]],
     on_progress: OnProgress,
-) -> Result<HashMap<&'a [u8], (i64, Entry)>, Fault> {
+) -> Result<HashMap<&'a [u8], LoggedEntry>, Fault> {
     let mut ids_by_partition = BTreeMap::<Partition, HashSet<&[u8]>>::new();
     for id in ids {
         for shard in meta.placement.homes(id, meta.shards) {
@@ -78,24 +87,37 @@ pub(super) fn last_entries<'a>(
     }
     let ranges = cluster.ranges(&Vec::from_iter(ids_by_partition.keys().copied()), Isolation::Committed)?;
     let mut progress = StepProgress { step: "Searching", count: 0, total: Some(offset_count(&ranges)) };
-    let mut newest = HashMap::new();
+    let mut newest = HashMap::<_, LoggedEntry>::new();
     for ((partition, mut unsearched), mut ids) in ranges.into_iter().zip(ids_by_partition.into_values()) {
         let mut window = MIN_WINDOW;
+        // Each id's last update, with its offset.
+        let mut updates: HashMap<_, Option<(i64, Value)>> =
+            ids.iter().map(|id| (IdHash::of(id), None)).collect();
         while !ids.is_empty() && !unsearched.is_empty() {
             on_progress(progress);
             let start = (unsearched.end - window).max(unsearched.start);
             let mut in_window = HashMap::new();
-            cluster.scan(&vec![(partition, start..unsearched.end)], |_, _, record| {
-                if let Some(&id) = record.key.and_then(|key| ids.get(key))
-                    && let Some(entry) = record.value.and_then(Entry::decode)
-                {
-                    in_window.insert(id, (record.timestamp_ms, entry));
-                }
-            })?;
-            for (id, last) in in_window {
+            cluster.scan(
+                &vec![(partition, start..unsearched.end)],
+                |_, offset, record| match Logged::decode(record) {
+                    Some(Logged::Entry { id, entry }) if let Some(&id) = ids.get(id) => {
+                        in_window.insert(id, (offset, record.timestamp_ms, entry));
+                    }
+                    Some(Logged::Update { id, value })
+                        if let Some(last) = updates.get_mut(&id)
+                            && last.as_ref().is_none_or(|&(last_offset, _)| last_offset < offset) =>
+                    {
+                        *last = Some((offset, value));
+                    }
+                    _ => {}
+                },
+            )?;
+            for (id, (offset, commit_ms, entry)) in in_window {
                 ids.remove(id);
-                if newest.get(id).is_none_or(|&(commit_ms, _)| commit_ms <= last.0) {
-                    newest.insert(id, last);
+                let update = updates.remove(&IdHash::of(id)).flatten().filter(|update| update.0 > offset);
+                if newest.get(id).is_none_or(|other| other.commit_ms <= commit_ms) {
+                    newest
+                        .insert(id, LoggedEntry { entry, commit_ms, update: update.map(|(_, value)| value) });
                 }
             }
             progress.count += (unsearched.end - start) as u64;

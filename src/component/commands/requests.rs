@@ -42,7 +42,7 @@ pub fn forget(
     let entries = inspect::last_entries(cluster, &meta, ids, on_progress)?;
     let mut writer = request_writer(cluster, &layout)?;
     let now_ms = writer.producer.broker_time_ms()?;
-    let is_live = |id| entries.get(id).is_some_and(|(_, entry)| entry.stored().live_at(now_ms).is_some());
+    let is_live = |id| entries.get(id).is_some_and(|last| last.entry.stored().is_live_at(now_ms));
 
     // Ids without a record are forgotten too, since the gate may be about to commit one.
     let requests = (ids.iter().filter(|id| id.len() <= MAX_ID_BYTES))

@@ -15,7 +15,7 @@ use super::row::Provenance;
 use crate::event::Record;
 use crate::gate::Judged;
 use crate::rule::id_text::printable;
-use crate::rule::{Facts, IdHash, Placement, Rule};
+use crate::rule::{Facts, IdHash, Placement, Reason, Rule};
 
 #[derive(Debug, Serialize)]
 pub struct Advice {
@@ -39,7 +39,8 @@ pub struct Observed<'a> {
     pub record: Record<'a>,
     pub id: &'a [u8],
     pub id_hash: IdHash,
-    pub facts: Facts,
+    pub facts: &'a Facts,
+    pub reason: Reason,
     pub is_same_time_conflict: bool,
 }
 
@@ -47,16 +48,9 @@ impl<'a> Observed<'a> {
     pub fn new(
         provenance: Provenance,
         record: Record<'a>,
-        &Judged { id, id_hash, facts, decision, .. }: &Judged<'a>,
+        &Judged { id, id_hash, facts, reason, same_time_conflict, .. }: &Judged<'a>,
     ) -> Self {
-        Self {
-            provenance,
-            record,
-            id,
-            id_hash,
-            facts: *facts,
-            is_same_time_conflict: decision.same_time_conflict,
-        }
+        Self { provenance, record, id, id_hash, facts, reason, is_same_time_conflict: same_time_conflict }
     }
 }
 
@@ -93,7 +87,7 @@ impl Advisor {
         self.records += 1;
         self.absent.observe(observed);
         self.repeats.observe(observed);
-        self.versions.observe(&self.rule, observed);
+        self.versions.observe(observed);
         self.keys.observe(observed);
     }
 

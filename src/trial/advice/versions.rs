@@ -9,7 +9,7 @@ use super::difference::{Difference, Hashed};
 use super::sample::Sample;
 use super::{Advice, Observed, list};
 use crate::event::{attribute, excerpt};
-use crate::rule::{Action, Reason, Rule, RuleSettings, SameTime, Stored, id_text};
+use crate::rule::{Action, Reason, RuleSettings, SameTime, id_text};
 use crate::trial::Source;
 
 /// Comparing is slow beside deciding, and this much of it is evidence enough.
@@ -22,7 +22,6 @@ const MIN_NOISY_PERCENT: u64 = 20;
 /// An id's last forwarded event.
 struct Version {
     source: Source,
-    stored: Stored,
     kind: Option<String>,
     payload: Option<Box<RawValue>>,
 }
@@ -54,22 +53,21 @@ impl Versions {
     }
 
     #[inline]
-    pub fn observe(&mut self, rule: &Rule, observed: &Observed) {
+    pub fn observe(&mut self, observed: &Observed) {
         let has_budget = self.comparisons < MAX_COMPARISONS && self.compared_bytes < MAX_COMPARED_BYTES;
         if has_budget && self.ids.follows(&observed.id_hash.0) {
-            self.follow(rule, observed);
+            self.follow(observed);
         }
     }
 
-    fn follow(&mut self, rule: &Rule, Observed { provenance, record, id, id_hash, facts, .. }: &Observed) {
+    fn follow(&mut self, observed: &Observed) {
+        let Observed { provenance, record, id, id_hash, reason, is_same_time_conflict, .. } = observed;
         let old = self.ids.get(&id_hash.0);
-        let decision = rule.decide(facts, old.map(|old| old.stored));
-        if decision.reason.action() != Action::Proceed && !decision.same_time_conflict {
+        if reason.action() != Action::Proceed && !is_same_time_conflict {
             return;
         }
         let new = Version {
             source: provenance.source,
-            stored: Stored::new(facts.hash.as_ref(), decision.time_ns, i64::MAX),
             kind: attribute(record, "type"),
             payload: self.hashed.payload(record),
         };
@@ -77,12 +75,12 @@ impl Versions {
             self.comparisons += 1;
             self.compared_bytes += new.bytes();
             let both = format!("{} and {}, of the id {},", old.source, new.source, id_text::excerpt(id));
-            if old.kind != new.kind && decision.same_time_conflict {
+            if old.kind != new.kind && *is_same_time_conflict {
                 let [old, new] = [old, &new]
                     .map(|version| excerpt(version.kind.as_deref().unwrap_or_default().as_bytes()));
                 self.two_types_example.get_or_insert(format!("{both} have the types {old} and {new}"));
             } else if old.kind == new.kind
-                && decision.reason == Reason::NewerData
+                && *reason == Reason::NewerData
                 && let (Some(before), Some(after)) = (&old.payload, &new.payload)
                 && let Some(Difference { selector, values: [before, after] }) =
                     self.hashed.only_difference(before, after)
@@ -91,7 +89,7 @@ impl Versions {
                 self.only_differences.entry(selector).or_insert((0, example)).0 += 1;
             }
         }
-        if decision.reason.action() == Action::Proceed {
+        if reason.action() == Action::Proceed {
             let bytes = new.bytes();
             self.ids.insert(id_hash.0, new, bytes);
         }
