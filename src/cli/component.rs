@@ -14,7 +14,7 @@ use crate::gate::{Gate, GateSettings, Watcher};
 use crate::kafka::{Cluster, Instance, KafkaLog, Lag, Names};
 use crate::rule::{OnRepeat, RuleSettings};
 use crate::settings::InputStart;
-use crate::store::{StateDir, Store, VALUE_BYTES};
+use crate::store::{StateDir, Store, value_bytes};
 
 pub type KafkaGate = Engine<Gate, KafkaLog, Store>;
 
@@ -106,7 +106,13 @@ pub fn new_gate(
         Instance::new(name, now_ms()),
         on_lag,
     )?;
-    let store = Store::new(dir.database(), settings.state.memory.0, settings.state.retention, VALUE_BYTES);
+    let gate_settings = GateSettings { learning, ..settings.gate()? };
+    let store = Store::new(
+        dir.database(),
+        settings.state.memory.0,
+        settings.state.retention,
+        value_bytes(&gate_settings.rule),
+    );
     let threads = settings.threads.get();
     if threads > 1 {
         rayon::ThreadPoolBuilder::new()
@@ -114,7 +120,7 @@ pub fn new_gate(
             .thread_name(|_| "prepare".into())
             .build_global()?;
     }
-    let gate = Gate::new(GateSettings { learning, ..settings.gate()? }, watcher, threads);
+    let gate = Gate::new(gate_settings, watcher, threads);
     Ok(Engine::new(settings.engine(), gate, log, store, listener))
 }
 

@@ -11,7 +11,7 @@ use super::{CliError, CliResult, Output, Settings, component, progress};
 use crate::component::commands::inspect::{self, IdHistory, IgnoredEvent, LoggedEntry};
 use crate::event::{millis_text, time_text};
 use crate::gate::{NamedOrigin, Origin};
-use crate::rule::{Stored, id_text};
+use crate::rule::{Rule, Stored, id_text};
 use crate::store::changelog::Entry;
 
 const EXAMPLE: &str = "\
@@ -56,6 +56,11 @@ struct ForwardedEvent {
     /// The time of the latest repeat, if that has raised the stored time.
     #[serde(skip_serializing_if = "Option::is_none")]
     repeat_time: Option<String>,
+    /// The parts of `rule.order`, and those of the latest repeat if that has raised them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    order: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    repeat_order: Vec<String>,
     hash: Option<String>,
     commit_time: String,
     expires: String,
@@ -75,7 +80,8 @@ pub fn run(args: Args, settings: &Settings, output: &mut Output) -> CliResult {
     let (cluster, meta) = component::find(settings)?;
     let id = &*id_text::parse(args.id.as_encoded_bytes());
     let IdHistory { last, ignores, ignore_count } = inspect::run(&cluster, &meta, id, &progress::steps())?;
-    let last = last.map(|last| LastEntry::new(last, &meta.input_names()));
+    let rule = Rule::compile(&meta.rule).map_err(CliError::Usage)?;
+    let last = last.map(|last| LastEntry::new(last, &rule, &meta.input_names()));
     let found = matches!(last, Some(LastEntry::Forwarded(_)));
     let row = |IgnoredEvent { reason, commit_ms, origin }| IgnoreRow {
         reason,
@@ -89,14 +95,23 @@ pub fn run(args: Args, settings: &Settings, output: &mut Output) -> CliResult {
 }
 
 impl LastEntry {
-    fn new(LoggedEntry { entry, commit_ms, update }: LoggedEntry, input_names: &[String]) -> Self {
+    fn new(
+        LoggedEntry { entry, commit_ms, update }: LoggedEntry,
+        rule: &Rule,
+        input_names: &[String],
+    ) -> Self {
         let commit_time = millis_text(commit_ms);
         let Entry::Forwarded(event) = &entry else { return Self::Forgotten { commit_time } };
         let repeat = update.as_ref().map(Stored::from);
+        let order = rule.describe_position(&event.position);
+        let repeat_order =
+            repeat.as_ref().map(|it| rule.describe_position(&it.position)).filter(|it| *it != order);
         let forward = ForwardedEvent {
             reason: event.reason.name(),
             event_time: time_text(event.time_ns),
             repeat_time: repeat.filter(|it| it.time_ns > event.time_ns).and_then(|it| time_text(it.time_ns)),
+            order,
+            repeat_order: repeat_order.unwrap_or_default(),
             hash: event.hash.map(|hash| hash.iter().map(|byte| format!("{byte:02x}")).collect()),
             commit_time,
             expires: millis_text(event.expires_ms),
@@ -145,15 +160,20 @@ impl fmt::Display for IdReport<'_> {
 
 impl fmt::Display for ForwardedEvent {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let list = |parts: &[String]| (!parts.is_empty()).then(|| printable(&parts.join(", ")).into_owned());
+        let (order, repeat_order) = (list(&self.order), list(&self.repeat_order));
+        let source = self.origin.to_string();
         let rows = [
-            ("reason", self.reason),
-            ("event time", self.event_time.as_deref().unwrap_or("none")),
-            ("hash", self.hash.as_deref().unwrap_or("none, cleared by a tombstone")),
-            ("committed", &self.commit_time),
-            ("expires", &self.expires),
-            ("source", &self.origin.to_string()),
+            ("reason", Some(self.reason)),
+            ("event time", self.event_time.as_deref().or(order.is_none().then_some("none"))),
+            ("order", order.as_deref()),
+            ("hash", self.hash.as_deref().or(Some("none, cleared by a tombstone"))),
+            ("committed", Some(&self.commit_time)),
+            ("expires", Some(&self.expires)),
+            ("source", Some(&source)),
+            ("repeated", self.repeat_time.as_deref().or(repeat_order.as_deref())),
         ];
-        let repeat = self.repeat_time.as_deref().map(|time| ("repeated", time));
-        rows.into_iter().chain(repeat).try_for_each(|(name, value)| write!(f, "\n  {name:<10}  {value}"))
+        rows.iter()
+            .try_for_each(|(name, value)| value.map_or(Ok(()), |value| write!(f, "\n  {name:<10}  {value}")))
     }
 }

@@ -82,13 +82,13 @@ impl Deciding<'_, '_> {
             is_forced: request.kind == Kind::Resend,
         };
         let is_new_id = situation.stored.is_none();
-        let Decision { reason, stored, same_time_conflict } = self.settings.rule.decide(facts, situation);
+        let Decision { reason, stored, same_time_conflict } = self.settings.rule.decide(facts, situation)?;
         match stored {
-            Some(Stored { time_ns, expires_ms, .. }) if reason.action() == Action::Proceed => {
+            Some(Stored { time_ns, position, expires_ms, .. }) if reason.action() == Action::Proceed => {
                 self.forward(request, id)?;
                 let (partition, offset) = (request.origin.stored_partition(), request.origin.offset);
                 let forwarded =
-                    Forwarded { reason, hash: facts.hash, time_ns, expires_ms, partition, offset };
+                    Forwarded { reason, hash: facts.hash, time_ns, position, expires_ms, partition, offset };
                 self.transaction.put(id, key, &Entry::Forwarded(forwarded));
             }
             Some(stored) => self.transaction.update(key, Value::from(&stored)),

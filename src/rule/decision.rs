@@ -4,7 +4,7 @@ use std::cmp::Ordering::{Equal, Greater, Less};
 
 use sha2::{Digest, Sha256};
 
-use super::{Facts, Mode, OnRepeat, Rule, SameTime};
+use super::{Facts, Invalid, Mode, OnRepeat, Rule, SameTime, order};
 
 /// The first 128 bits of an id's SHA-256.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -26,6 +26,8 @@ pub struct Stored {
     pub content: Option<Content>,
     /// That of the last event forwarded, or of a later repeat.
     pub time_ns: i128,
+    /// Like the time, for a rule that has an order. Otherwise it is empty.
+    pub position: Box<[u8]>,
     pub expires_ms: i64,
 }
 
@@ -34,7 +36,7 @@ impl Stored {
     pub const NO_TIME: i128 = -(1 << 79);
 
     pub fn new(hash: Option<&[u8; 32]>, time_ns: i128, expires_ms: i64) -> Self {
-        Self { content: hash.map(first_half), time_ns, expires_ms }
+        Self { content: hash.map(first_half), time_ns, position: Box::default(), expires_ms }
     }
 
     pub fn is_live_at(&self, now_ms: i64) -> bool {
@@ -125,9 +127,19 @@ pub struct Decision {
 
 impl Rule {
     #[inline]
-    pub fn decide(&self, facts: &Facts, situation: Situation) -> Decision {
+    pub fn decide(&self, facts: &Facts, situation: Situation) -> Result<Decision, Invalid> {
         let mut event = Stored::new(facts.hash.as_ref(), facts.time_ns, situation.expires_ms);
-        let ordering = situation.stored.as_ref().map_or(Greater, |stored| event.time_ns.cmp(&stored.time_ns));
+        let mut ordering =
+            situation.stored.as_ref().map_or(Greater, |stored| event.time_ns.cmp(&stored.time_ns));
+        if !self.plan.order.is_empty() {
+            event.position.clone_from(&facts.order);
+            if let Some(stored) = &situation.stored {
+                if !situation.is_forced {
+                    order::check_comparable(&self.plan.order, &event.position, &stored.position)?;
+                }
+                ordering = event.position.cmp(&stored.position);
+            }
+        }
         let settings = self.settings();
         let is_versioned = settings.mode == Mode::Versioned;
         let proceed_if = |is_newer| if is_newer { Reason::NewerData } else { Reason::StaleData };
@@ -156,7 +168,7 @@ impl Rule {
             }
             _ => Some(event),
         };
-        Decision { reason, stored, same_time_conflict }
+        Ok(Decision { reason, stored, same_time_conflict })
     }
 }
 

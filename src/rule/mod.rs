@@ -5,6 +5,7 @@ mod decision;
 mod event_time;
 mod id;
 pub mod id_text;
+mod order;
 mod parsed;
 mod placement;
 mod plan;

@@ -1,5 +1,6 @@
 //! Compiles the settings into what one pass over a record must find.
 
+use super::order::{self, OrderPart};
 use super::selector::{Root, Selector};
 use super::{Mode, RuleSettings};
 use crate::event::json::{Pointer, PointerTree};
@@ -66,6 +67,7 @@ pub struct Plan {
     pub id: Vec<Part>,
     /// `None` where the rule needs no time.
     pub time: Option<Part>,
+    pub order: Vec<OrderPart>,
     pub content: Vec<Part>,
     /// Whether `content` is `hash_from`, which a record must have.
     pub content_required: bool,
@@ -91,7 +93,9 @@ impl Plan {
         plan.id_reads_key = plan.id.iter().any(reaches_into_key);
         plan.zone = settings.time_zone.as_deref().map(zone).transpose()?;
         Selector::parse("rule.time", &settings.time)?;
-        if settings.mode == Mode::Versioned {
+        if !settings.order.is_empty() {
+            plan.order = order::compile(settings, &mut plan)?;
+        } else if settings.mode == Mode::Versioned {
             plan.time = Some(plan.part("rule.time", &settings.time)?);
         }
         plan.add_content(settings)?;
@@ -156,7 +160,7 @@ impl Plan {
         )
     }
 
-    fn part(&mut self, setting: &'static str, text: &str) -> Result<Part, String> {
+    pub fn part(&mut self, setting: &'static str, text: &str) -> Result<Part, String> {
         let location = match Selector::parse(setting, text)? {
             Selector::Attribute(name) => Location::Attribute(self.event.want(&name)),
             Selector::Payload(root, pointer) => {

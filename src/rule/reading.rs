@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::parsed::Parsed;
 use super::plan::Plan;
-use super::{Invalid, RuleSettings, Stored, Tombstones, content, event_time, id};
+use super::{Invalid, RuleSettings, Stored, Tombstones, content, event_time, id, order};
 use crate::event::json::Canonical;
 use crate::event::schema::SchemaSource;
 use crate::event::{Headers, Record, is_bare_tombstone};
@@ -16,7 +16,7 @@ pub const MAX_RECORD_BYTES: usize = 16 << 20;
 #[derive(Clone, Debug)]
 pub struct Rule {
     settings: RuleSettings,
-    plan: Plan,
+    pub(super) plan: Plan,
 }
 
 /// Buffers that one thread reuses from record to record.
@@ -26,12 +26,21 @@ pub struct Scratch {
 }
 
 /// What a decision needs to know of an event, besides its id.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Facts {
     /// `Stored::NO_TIME` for a tombstone, and where the rule needs no time.
     pub time_ns: i128,
     /// The content's SHA-256. `None` for a tombstone.
     pub hash: Option<[u8; 32]>,
+    /// Bytes that compare as `rule.order` says. Empty without that setting, and for a tombstone.
+    pub order: Box<[u8]>,
+}
+
+impl Default for Facts {
+    /// A tombstone's.
+    fn default() -> Self {
+        Self { time_ns: Stored::NO_TIME, hash: None, order: Box::default() }
+    }
 }
 
 impl Rule {
@@ -57,6 +66,16 @@ impl Rule {
         &self.settings
     }
 
+    /// The width of [`Stored::position`].
+    pub fn position_bytes(&self) -> usize {
+        order::width(&self.plan.order)
+    }
+
+    /// The parts of a [`Stored::position`], as people read them.
+    pub fn describe_position(&self, position: &[u8]) -> Vec<String> {
+        order::describe(position)
+    }
+
     /// Appends the record's id to `ids`. An invalid record appends nothing.
     pub fn read(
         &self,
@@ -78,7 +97,7 @@ impl Rule {
         }
         if is_bare_tombstone(record) {
             self.append_tombstone_id(record, ids)?;
-            return Ok(Facts { time_ns: Stored::NO_TIME, hash: None });
+            return Ok(Facts::default());
         }
         let start = ids.len();
         // A large record gets a buffer of its own, since the shared one would grow by copying and stay large.
@@ -105,7 +124,12 @@ impl Rule {
                 event_time::check_not_ahead(part, time_ns, now_ms, max_future_ns)?;
             }
         }
-        Ok(Facts { time_ns, hash: Some(content::hash(&self.plan, &parsed, out)?) })
+        let order = if self.plan.order.is_empty() {
+            Box::default()
+        } else {
+            order::read(&self.plan, &parsed, now_ms)?
+        };
+        Ok(Facts { time_ns, hash: Some(content::hash(&self.plan, &parsed, out)?), order })
     }
 
     fn append_tombstone_id(&self, record: &Record, ids: &mut Vec<u8>) -> Result<(), Invalid> {

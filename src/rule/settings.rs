@@ -10,6 +10,8 @@ pub struct RuleSettings {
     pub time_format: TimeFormat,
     /// The zone of times that have no offset.
     pub time_zone: Option<String>,
+    /// Unless empty, it takes the place of `time`.
+    pub order: Vec<String>,
     pub content: Vec<String>,
     pub exclude: Vec<String>,
     pub hash_from: Option<String>,
@@ -29,6 +31,7 @@ impl Default for RuleSettings {
             time: "time".into(),
             time_format: TimeFormat::Rfc3339,
             time_zone: None,
+            order: Vec::new(),
             content: vec!["type".into(), "data".into()],
             exclude: Vec::new(),
             hash_from: None,

@@ -7,6 +7,8 @@
 //!    1       1       32        10           8              4               8         bytes, little-endian
 //! ```
 //!
+//! That is version 1. In version 2, which a rule with an order or a preset writes, the position follows.
+//!
 //! A forgotten id's record ends after its kind. It is not a Kafka tombstone, because compaction
 //! could remove a tombstone before an instance that was offline has read it.
 //!
@@ -24,6 +26,7 @@ use crate::rule::{IdHash, Reason, Stored};
 const UPDATE_PREFIX: u8 = 0xff;
 const UPDATE_HEADER: &str = "state";
 const VERSION: u8 = 1;
+const VERSION_WITH_POSITION: u8 = 2;
 const FORGOTTEN: u8 = 0;
 /// The kind byte of a forwarded event is its reason's index in this list, plus one.
 const PROCEEDS: [Reason; 4] = [Reason::NoPreviousData, Reason::NewerData, Reason::Tombstone, Reason::Forced];
@@ -47,6 +50,7 @@ pub struct Forwarded {
     /// `None` for a tombstone, which is written as zeros.
     pub hash: Option<[u8; 32]>,
     pub time_ns: i128,
+    pub position: Box<[u8]>,
     pub expires_ms: i64,
     pub partition: u32,
     pub offset: i64,
@@ -102,7 +106,10 @@ impl Entry {
     #[inline]
     pub fn stored(&self) -> Stored {
         match self {
-            Self::Forwarded(event) => Stored::new(event.hash.as_ref(), event.time_ns, event.expires_ms),
+            Self::Forwarded(event) => Stored {
+                position: event.position.clone(),
+                ..Stored::new(event.hash.as_ref(), event.time_ns, event.expires_ms)
+            },
             Self::Forgotten => Stored::new(None, Stored::NO_TIME, 0),
         }
     }
@@ -111,31 +118,40 @@ impl Entry {
     pub fn encode(&self, out: &mut Vec<u8>) {
         let Self::Forwarded(event) = self else { return out.extend_from_slice(&[VERSION, FORGOTTEN]) };
         let kind = PROCEEDS.iter().take_while(|&&reason| reason != event.reason).count() as u8 + 1;
-        out.extend_from_slice(&[VERSION, kind]);
+        out.extend_from_slice(&[
+            if event.position.is_empty() { VERSION } else { VERSION_WITH_POSITION },
+            kind,
+        ]);
         out.extend_from_slice(&event.hash.unwrap_or_default());
         out.extend_from_slice(&encode_time(event.time_ns));
         out.extend_from_slice(&event.expires_ms.to_le_bytes());
         out.extend_from_slice(&event.partition.to_le_bytes());
         out.extend_from_slice(&event.offset.to_le_bytes());
+        out.extend_from_slice(&event.position);
     }
 
     #[inline]
     fn decode(value: &[u8]) -> Option<Self> {
-        let [VERSION, kind, rest @ ..] = value else { return None };
+        let [version, kind, rest @ ..] = value else { return None };
         if *kind == FORGOTTEN {
-            return rest.is_empty().then_some(Self::Forgotten);
+            return (*version == VERSION && rest.is_empty()).then_some(Self::Forgotten);
         }
         let (hash, rest) = rest.split_first_chunk()?;
         let (time, rest) = rest.split_first_chunk::<TIME_BYTES>()?;
         let (expiry, rest) = rest.split_first_chunk()?;
-        let (partition, offset) = rest.split_first_chunk()?;
+        let (partition, rest) = rest.split_first_chunk()?;
+        let (offset, position) = rest.split_first_chunk()?;
+        if !matches!((*version, position), (VERSION, []) | (VERSION_WITH_POSITION, [_, ..])) {
+            return None;
+        }
         Some(Self::Forwarded(Forwarded {
             reason: *PROCEEDS.get(usize::from(kind - 1))?,
             hash: (*hash != [0; 32]).then_some(*hash),
             time_ns: decode_time(time),
+            position: position.into(),
             expires_ms: i64::from_le_bytes(*expiry),
             partition: u32::from_le_bytes(*partition),
-            offset: i64::from_le_bytes(offset.try_into().ok()?),
+            offset: i64::from_le_bytes(*offset),
         }))
     }
 }
@@ -144,14 +160,17 @@ impl Entry {
 mod tests {
     use super::*;
 
-    const EVENT: Forwarded = Forwarded {
-        reason: Reason::NewerData,
-        hash: Some([9; 32]),
-        time_ns: 3,
-        expires_ms: 4,
-        partition: 5,
-        offset: 6,
-    };
+    fn event(position: &[u8]) -> Forwarded {
+        Forwarded {
+            reason: Reason::NewerData,
+            hash: Some([9; 32]),
+            time_ns: 3,
+            position: position.into(),
+            expires_ms: 4,
+            partition: 5,
+            offset: 6,
+        }
+    }
 
     fn encoded(entry: &Entry) -> Vec<u8> {
         let mut bytes = Vec::new();
@@ -162,7 +181,8 @@ mod tests {
     #[test]
     fn the_stored_bytes_are_pinned() {
         let expected = [&[1, 2][..], &[9; 32], &[3], &[0; 9], &[4], &[0; 7], &[5, 0, 0, 0, 6], &[0; 7]];
-        assert_eq!(encoded(&Entry::Forwarded(EVENT)), expected.concat());
+        assert_eq!(encoded(&Entry::Forwarded(event(&[]))), expected.concat());
+        assert_eq!(encoded(&Entry::Forwarded(event(&[7]))), [&[2], &expected.concat()[1..], &[7]].concat());
         assert_eq!(encoded(&Entry::Forgotten), [1, 0]);
     }
 
@@ -180,13 +200,13 @@ mod tests {
 
     #[test]
     fn every_kind_reads_back_and_no_cut_or_later_record_does() {
-        let proceeds = PROCEEDS.map(|reason| Entry::Forwarded(Forwarded { reason, ..EVENT }));
-        let cleared = Entry::Forwarded(Forwarded { hash: None, ..EVENT });
+        let proceeds = PROCEEDS.map(|reason| Entry::Forwarded(Forwarded { reason, ..event(&[]) }));
+        let cleared = Entry::Forwarded(Forwarded { hash: None, ..event(&[7]) });
         for entry in proceeds.into_iter().chain([cleared, Entry::Forgotten]) {
             let mut bytes = encoded(&entry);
             assert_eq!(Entry::decode(&bytes), Some(entry));
             assert!((0..bytes.len()).all(|length| Entry::decode(&bytes[..length]).is_none()));
-            bytes[0] = 2;
+            bytes[0] = 3;
             assert_eq!(Entry::decode(&bytes), None);
         }
     }

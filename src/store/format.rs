@@ -66,6 +66,11 @@ impl Value {
     }
 
     #[inline]
+    pub fn joined(front: &[u8], back: [u8; 32]) -> Self {
+        Self(if front.is_empty() { back.into() } else { [front, &back].concat().into() })
+    }
+
+    #[inline]
     pub fn bytes(&self) -> &[u8] {
         &self.0
     }

@@ -12,7 +12,7 @@ mod tiered;
 
 pub use directory::StateDir;
 pub use format::{Key, MAX_SHARDS, Value};
-pub use stored::VALUE_BYTES;
+pub use stored::value_bytes;
 pub use tiered::Store;
 
 /// About what one id takes on disk after compaction.

@@ -1,20 +1,27 @@
 //! How a rule's [`Stored`] is laid out in a [`Value`].
 //!
 //! ```text
-//! content | time, ns | expiry, ms
-//!   16         10          6        bytes, little-endian
+//! position | content | time, ns | expiry, ms
+//!              16         10          6        bytes, little-endian
 //! ```
+//!
+//! The position's width depends on the rule. It is zero unless the rule has an order or a preset.
 
 use super::format::{EXPIRY_BYTES, MAX_EXPIRY_MS, Value, array, expires_ms};
-use crate::rule::{Content, Stored};
+use crate::rule::{Content, Rule, Stored};
 
 pub const TIME_BYTES: usize = 10;
 const TIME_AT: usize = size_of::<Content>();
 const EXPIRY_AT: usize = TIME_AT + TIME_BYTES;
+/// Without a position.
 pub const VALUE_BYTES: usize = EXPIRY_AT + EXPIRY_BYTES;
 
 /// The bit of the last byte that is set when a tombstone has cleared the content.
 const CLEARED: u8 = 0x80;
+
+pub fn value_bytes(rule: &Rule) -> usize {
+    rule.position_bytes() + VALUE_BYTES
+}
 
 impl From<&Stored> for Value {
     #[inline]
@@ -27,17 +34,18 @@ impl From<&Stored> for Value {
         if stored.content.is_none() {
             value[VALUE_BYTES - 1] |= CLEARED;
         }
-        Self::new(&value)
+        Self::joined(&stored.position, value)
     }
 }
 
 impl From<&Value> for Stored {
     #[inline]
     fn from(value: &Value) -> Self {
-        let value = value.bytes().last_chunk().unwrap_or(&[0; VALUE_BYTES]);
+        let (position, value) = value.bytes().split_last_chunk().unwrap_or((&[], &[0; VALUE_BYTES]));
         Self {
             content: (value[VALUE_BYTES - 1] & CLEARED == 0).then(|| array(value)),
             time_ns: decode_time(&array(&value[TIME_AT..])),
+            position: position.into(),
             expires_ms: expires_ms(value),
         }
     }
@@ -77,6 +85,9 @@ mod tests {
         let stored = Stored::new(Some(&[7; 32]), -2, 0x0102);
         let expected = [&[7; 16][..], &[0xfe], &[0xff; 9], &[2, 1, 0, 0, 0, 0]].concat();
         assert_eq!(Value::from(&stored).bytes(), expected);
+        let wide = Stored { position: [5, 6].into(), ..stored };
+        assert_eq!(Value::from(&wide).bytes(), [&[5, 6], &expected[..]].concat());
+        assert_eq!(Stored::from(&Value::from(&wide)), wide);
         assert_eq!(Key::new(258, IdHash::of(b"abc")).as_ref()[..6], [1, 2, 0xba, 0x78, 0x16, 0xbf]);
     }
 

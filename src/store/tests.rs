@@ -3,6 +3,7 @@ use std::fs;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
+use super::stored::VALUE_BYTES;
 use super::*;
 use crate::rule::{IdHash, Stored};
 

@@ -15,7 +15,7 @@ use crate::event::{Invalid, Record};
 use crate::gate::{Effects, Gate, GateSettings, KeepIgnored, Verdict};
 use crate::rule::{Placement, Reason, Rule};
 use crate::settings::StateSettings;
-use crate::store::{MAX_SHARDS, State, Store, VALUE_BYTES};
+use crate::store::{MAX_SHARDS, State, Store, value_bytes};
 
 pub struct Trial {
     gate: Gate,
@@ -42,13 +42,14 @@ impl Trial {
     pub fn new(rule: Rule, state: &StateSettings) -> anyhow::Result<Self> {
         let dir = scratch_dir::create()
             .context("Cannot make a temporary folder: set TMPDIR to one that is writable")?;
-        let mut store = Store::new(dir.path().join("state"), state.memory.0, state.retention, VALUE_BYTES);
+        let mut store =
+            Store::new(dir.path().join("state"), state.memory.0, state.retention, value_bytes(&rule));
         store.open("dry-run")?;
         let results = Results {
             queued: Vec::new(),
             rows: Vec::new(),
             ids: Vec::new(),
-            summary: Summary::new(rule.settings().on_invalid),
+            summary: Summary::new(&rule),
             advisor: Advisor::new(&rule, state.placement),
         };
         let settings = GateSettings {

@@ -9,14 +9,15 @@ use indicatif::HumanCount;
 use super::advice::Advice;
 use super::{Row, Source};
 use crate::rule::id_text::printable;
-use crate::rule::{OnInvalid, Reason};
-use crate::store::{VALUE_BYTES, disk_bytes_per_id};
+use crate::rule::{OnInvalid, Reason, Rule};
+use crate::store::{disk_bytes_per_id, value_bytes};
 
 pub struct Summary {
     pub on_invalid: OnInvalid,
     /// Indexed by reason.
     pub reasons: [u64; Reason::ALL.len()],
     pub distinct_ids: u64,
+    pub disk_bytes_per_id: u64,
     /// By the code of the cause.
     pub invalid: BTreeMap<&'static str, InvalidRecords>,
     pub first_invalid: Option<Source>,
@@ -30,9 +31,17 @@ pub struct InvalidRecords {
 }
 
 impl Summary {
-    pub fn new(on_invalid: OnInvalid) -> Self {
+    pub fn new(rule: &Rule) -> Self {
         let (reasons, invalid, advice) = Default::default();
-        Self { on_invalid, reasons, distinct_ids: 0, invalid, first_invalid: None, advice }
+        Self {
+            on_invalid: rule.settings().on_invalid,
+            reasons,
+            distinct_ids: 0,
+            disk_bytes_per_id: disk_bytes_per_id(value_bytes(rule)),
+            invalid,
+            first_invalid: None,
+            advice,
+        }
     }
 
     pub fn count(&mut self, row: &Row) {
@@ -66,7 +75,7 @@ impl Summary {
             out,
             "{:<16} {:>13}",
             "Disk for them",
-            format!("~{}", ByteSize(self.distinct_ids * disk_bytes_per_id(VALUE_BYTES)))
+            format!("~{}", ByteSize(self.distinct_ids * self.disk_bytes_per_id))
         )
     }
 }

@@ -117,7 +117,7 @@ fn a_partition_that_moved_away_reports_no_lag() {
 #[test]
 fn a_lookup_gives_the_record() {
     let server = Server::start();
-    let stored = Stored { content: Some([1; 16]), time_ns: -1, expires_ms: 86_400_000 };
+    let stored = Stored::new(Some(&[1; 32]), -1, 86_400_000);
     let record = json!({
         "id": "a",
         "shard": 2,

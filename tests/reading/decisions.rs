@@ -114,7 +114,7 @@ fn stored(second: u32, expires_ms: i64) -> Stored {
 fn decide(settings: Value, event: &Sample, is_forced: bool) -> Decision {
     let facts = Gate::default().read(event).unwrap().1;
     let situation = Situation { stored: Some(stored(10, 100)), expires_ms: 200, is_forced };
-    compile(settings).unwrap().decide(&facts, situation)
+    compile(settings).unwrap().decide(&facts, situation).unwrap()
 }
 
 #[test]

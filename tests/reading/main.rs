@@ -10,6 +10,7 @@ mod keys;
 mod limits;
 mod local_times;
 mod modes;
+mod order;
 mod placement;
 mod producers;
 mod recipes;

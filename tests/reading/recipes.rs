@@ -1,21 +1,36 @@
-//! The recipes in docs/rules.md do what the page says.
+//! The recipes in docs/rules.md do what the page says, and forward nothing when their input is replayed.
 
+use dedup_gate::rule::Action;
 use dedup_gate::rule::Reason::{self, NewerData, NoPreviousData, SameData, StaleData, Tombstone};
 use serde_json::{Value, json};
 
-use crate::support::{Gate, Sample, plain, structured, with_data};
+use crate::support::{Gate, Sample, plain, structured};
 
 #[track_caller]
 fn follow(heading: &str, steps: &[(Sample, Reason)]) {
     let (_, section) = include_str!("../../docs/rules.md").split_once(&format!("### {heading}\n")).unwrap();
     let recipe = section.split("```").nth(1).unwrap().strip_prefix("toml").unwrap();
-    Gate::new(toml::from_str::<Value>(recipe).unwrap()["rule"].take()).expect(steps);
+    let mut gate = Gate::new(toml::from_str::<Value>(recipe).unwrap()["rule"].take());
+    gate.expect(steps);
+    for (step, (sample, _)) in steps.iter().enumerate() {
+        assert_eq!(gate.decide(sample).action(), Action::Ignore, "step {step} of the replay");
+    }
+}
+
+fn event(second: u32, data: Value) -> Sample {
+    structured(&format!(r#""time":"2026-03-14T09:20:{second:02}Z","data":{data}"#))
 }
 
 #[test]
 fn versioned_entities() {
-    let order = |n| with_data(&json!({"sentAt": n, "lines": [{"sku": "a", "checkedAt": n}]}).to_string());
-    follow("Versioned entities", &[(order(1), NoPreviousData), (order(2), SameData)]);
+    let order = |at, sku| event(at, json!({"sentAt": at, "lines": [{"sku": sku, "checkedAt": at}]}));
+    let steps = [
+        (order(1, "a"), NoPreviousData),
+        (order(2, "a"), SameData),
+        (order(3, "b"), NewerData),
+        (order(4, "a"), NewerData),
+    ];
+    follow("Versioned entities", &steps);
 }
 
 #[test]
@@ -61,9 +76,25 @@ fn an_outbox() {
 }
 
 #[test]
+fn version_numbers() {
+    let order = |at, version| event(at, json!({"version": version}));
+    let steps = [(order(5, 9), NoPreviousData), (order(4, 10), NewerData), (order(6, 9), StaleData)];
+    follow("Version numbers", &steps);
+}
+
+#[test]
 fn dapr() {
-    let order = |total| structured(&format!(r#""subject":null,"data":{{"orderId":7,"total":{total}}}"#));
-    follow("Dapr", &[(order(1), NoPreviousData), (order(1), SameData), (order(2), NewerData)]);
+    let order = |at, seq, total| event(at, json!({"orderId": 7, "seq": seq, "total": total}));
+    let steps = [
+        (order(1, 1, 10), NoPreviousData),
+        (order(1, 2, 20), NewerData),
+        (order(1, 3, 10), NewerData),
+        // A retry overtakes the next change.
+        (order(3, 3, 10), SameData),
+        (order(2, 4, 30), NewerData),
+        (order(4, 5, 40), NewerData),
+    ];
+    follow("Dapr", &steps);
 }
 
 #[test]

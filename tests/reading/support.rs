@@ -141,7 +141,7 @@ impl Gate {
     pub fn decide(&mut self, sample: &Sample) -> Reason {
         let Ok((id, facts)) = self.read(sample) else { return Reason::Invalid };
         let situation = Situation { stored: self.state.get(&id).cloned(), ..Situation::default() };
-        let decision = self.rule.decide(&facts, situation);
+        let Ok(decision) = self.rule.decide(&facts, situation) else { return Reason::Invalid };
         self.state.extend(decision.stored.map(|stored| (id, stored)));
         decision.reason
     }

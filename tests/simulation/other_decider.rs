@@ -20,14 +20,18 @@ use crate::client::Client;
 use crate::memory::Memory;
 
 const SHARDS: u32 = 3;
-const GRANT: Entry = Entry::Forwarded(Forwarded {
-    reason: Reason::NoPreviousData,
-    hash: None,
-    time_ns: 0,
-    expires_ms: i64::MAX,
-    partition: 0,
-    offset: 0,
-});
+
+fn grant() -> Entry {
+    Entry::Forwarded(Forwarded {
+        reason: Reason::NoPreviousData,
+        hash: None,
+        time_ns: 0,
+        position: Box::default(),
+        expires_ms: i64::MAX,
+        partition: 0,
+        offset: 0,
+    })
+}
 
 #[derive(Clone, Copy, PartialEq)]
 enum Conduct {
@@ -58,7 +62,7 @@ impl Decider for Grants {
             shards.state.get_many(&[key], &mut committed)?;
             let may_put = shards.ownership.owns(key.shard()) || self.conduct == Conduct::PutsToAnyShard;
             if may_put && transaction.latest(&key, committed[0].as_ref()).is_none() {
-                transaction.put(&id.to_le_bytes(), key, &GRANT);
+                transaction.put(&id.to_le_bytes(), key, &grant());
                 transaction.effects().push(id);
             } else if !may_put && self.conduct == Conduct::WritesAnyChangelog {
                 transaction.write(Topic::Changelog, key.shard(), &Record::default());

@@ -197,6 +197,7 @@ pub(super) fn check_settings(cluster: &dyn ClusterApi, meta: &Meta, spec: &Bindi
             ("rule.time", json!(rule.time)),
             ("rule.time_format", json!(rule.time_format)),
             ("rule.time_zone", json!(rule.time_zone)),
+            ("rule.order", json!(rule.order)),
             ("rule.mode", json!(rule.mode)),
         ]
     };

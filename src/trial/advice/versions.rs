@@ -130,7 +130,10 @@ impl Versions {
             example: example.clone(),
             remedy: match self.two_types_example {
                 Some(_) => format!("Keep the types apart with rule.id = {}, or set {proceed}", list(&settings.id, "type")),
-                None => format!("Take a finer time with rule.time, or set {proceed}"),
+                None if settings.order.is_empty() => format!(
+                    "Take a finer time with rule.time, break ties with a counter in rule.order, or set {proceed}"
+                ),
+                None => format!("Add a selector that breaks ties to rule.order, or set {proceed}"),
             },
         })
     }
