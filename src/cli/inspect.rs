@@ -11,7 +11,7 @@ use super::{CliError, CliResult, Output, Settings, component, progress};
 use crate::component::commands::inspect::{self, IdHistory, IgnoredEvent, LoggedEntry};
 use crate::event::{millis_text, time_text};
 use crate::gate::{NamedOrigin, Origin};
-use crate::rule::{Rule, Stored, id_text};
+use crate::rule::{Reason, Rule, Stored, id_text};
 use crate::store::changelog::Entry;
 
 const EXAMPLE: &str = "\
@@ -163,11 +163,13 @@ impl fmt::Display for ForwardedEvent {
         let list = |parts: &[String]| (!parts.is_empty()).then(|| printable(&parts.join(", ")).into_owned());
         let (order, repeat_order) = (list(&self.order), list(&self.repeat_order));
         let source = self.origin.to_string();
+        let no_hash =
+            if self.reason == Reason::Tombstone.name() { "none, cleared by a tombstone" } else { "none" };
         let rows = [
             ("reason", Some(self.reason)),
             ("event time", self.event_time.as_deref().or(order.is_none().then_some("none"))),
             ("order", order.as_deref()),
-            ("hash", self.hash.as_deref().or(Some("none, cleared by a tombstone"))),
+            ("hash", self.hash.as_deref().or(Some(no_hash))),
             ("committed", Some(&self.commit_time)),
             ("expires", Some(&self.expires)),
             ("source", Some(&source)),

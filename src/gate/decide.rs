@@ -74,15 +74,11 @@ impl Deciding<'_, '_> {
 
     #[inline]
     fn decide<'a>(&mut self, request: &Request, event: LocalEvent<'a>) -> Result<Judged<'a>, Invalid> {
-        let LocalEvent { id, key, facts, committed } = event;
-        let retention_ms = i64::try_from(self.settings.retention.as_millis()).unwrap_or(i64::MAX);
-        let situation = Situation {
-            stored: self.transaction.latest(&key, committed).map(Stored::from),
-            expires_ms: self.transaction.now_ms.saturating_add(retention_ms),
-            is_forced: request.kind == Kind::Resend,
-        };
+        let LocalEvent { id, key, facts, .. } = event;
+        let situation = self.situation(request, &event);
         let is_new_id = situation.stored.is_none();
-        let Decision { reason, stored, same_time_conflict } = self.settings.rule.decide(facts, situation)?;
+        let Decision { reason, stored, same_time_conflict, head } =
+            self.settings.rule.decide(facts, situation)?;
         match stored {
             Some(Stored { time_ns, position, expires_ms, .. }) if reason.action() == Action::Proceed => {
                 self.forward(request, id)?;
@@ -94,6 +90,10 @@ impl Deciding<'_, '_> {
             Some(stored) => self.transaction.update(key, Value::from(&stored)),
             None => {}
         }
+        // What a command sends is out of turn, and says nothing of how far the input has come.
+        if let (Some(head), &[_, head_key], Kind::Event) = (head, event.shared_keys, request.kind) {
+            self.transaction.update(head_key, Value::from(&head));
+        }
         if reason.action() == Action::Ignore && self.keeps(reason) {
             self.keep(Topic::Ignored, key.shard(), request, Why::ignored(id, reason));
         }
@@ -102,6 +102,31 @@ impl Deciding<'_, '_> {
         }
         self.transaction.effects().tally.same_time_conflicts += u64::from(same_time_conflict);
         Ok(Judged { id, id_hash: key.id_hash(), facts, reason, same_time_conflict, is_new_id })
+    }
+
+    #[inline]
+    fn situation(&self, request: &Request, event: &LocalEvent) -> Situation {
+        let transaction = &*self.transaction;
+        let shared = |index: usize| {
+            transaction
+                .latest(event.shared_keys.get(index)?, event.shared_committed[index].as_ref())
+                .map(Stored::from)
+        };
+        let retention_ms = i64::try_from(self.settings.retention.as_millis()).unwrap_or(i64::MAX);
+        let layout = transaction.layout();
+        Situation {
+            stored: transaction.latest(&event.key, event.committed).map(Stored::from),
+            now_ms: transaction.now_ms,
+            expires_ms: transaction.now_ms.saturating_add(retention_ms),
+            is_forced: request.kind == Kind::Resend,
+            input_partition: request.origin.stored_partition(),
+            // The event's partition may have been added since the layout was read.
+            has_several_partitions: layout.inputs.len() > 1
+                || layout.of(Topic::FIRST_INPUT).partitions > 1
+                || request.origin.partition > 0,
+            truncate: shared(0),
+            head: shared(1),
+        }
     }
 
     #[inline]

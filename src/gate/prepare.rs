@@ -31,11 +31,14 @@ pub struct LocalEvent<'a> {
     pub key: Key,
     pub facts: &'a Facts,
     pub committed: Option<&'a Value>,
+    /// The keys of [`Rule::shared_ids`](crate::rule::Rule::shared_ids), if the rule has any.
+    pub shared_keys: &'a [Key],
+    pub shared_committed: &'a [Option<Value>],
 }
 
 /// [`Prepared`], with indexes into its [`Share`] in place of references.
 enum Slot {
-    Local { id: Range<usize>, facts: Facts, lookup: usize },
+    Local { id: Range<usize>, facts: Facts, lookups: Range<usize> },
     Elsewhere { home: u32 },
     Invalid(Box<Invalid>),
     Forget(Key),
@@ -56,11 +59,13 @@ impl Share {
     #[inline]
     pub fn prepared(&self) -> impl Iterator<Item = Prepared<'_>> {
         self.slots.iter().map(|slot| match slot {
-            Slot::Local { id, facts, lookup } => Prepared::Local(LocalEvent {
+            Slot::Local { id, facts, lookups } => Prepared::Local(LocalEvent {
                 id: &self.ids[id.clone()],
-                key: self.keys[*lookup],
+                key: self.keys[lookups.start],
                 facts,
-                committed: self.committed[*lookup].as_ref(),
+                committed: self.committed[lookups.start].as_ref(),
+                shared_keys: &self.keys[lookups.start + 1..lookups.end],
+                shared_committed: &self.committed[lookups.start + 1..lookups.end],
             }),
             Slot::Elsewhere { home } => Prepared::Elsewhere { home: *home },
             Slot::Invalid(invalid) => Prepared::Invalid(invalid),
@@ -130,7 +135,11 @@ impl<S: State> Preparer<'_, S> {
         if !self.shards.ownership.owns(home) {
             return Slot::Elsewhere { home };
         }
+        let first_lookup = share.keys.len();
         share.keys.push(Key::new(home, IdHash::of(id)));
-        Slot::Local { id: start..share.ids.len(), facts, lookup: share.keys.len() - 1 }
+        if let Some(shared) = self.settings.rule.shared_ids(request.origin.stored_partition()) {
+            share.keys.extend(shared.map(|id| Key::new(home, id)));
+        }
+        Slot::Local { id: start..share.ids.len(), facts, lookups: first_lookup..share.keys.len() }
     }
 }

@@ -22,6 +22,14 @@ pub fn hash(plan: &Plan, parsed: &Parsed, out: &mut Canonical) -> Result<[u8; 32
     Ok(out.sha256())
 }
 
+/// The hash of what one selector finds, unless that is nothing or null. It overwrites `out`.
+pub fn hash_of(part: &Part, parsed: &Parsed, out: &mut Canonical) -> Result<Option<[u8; 32]>, Invalid> {
+    let Some(found) = parsed.choose(part.alternatives()) else { return Ok(None) };
+    out.rewind(0);
+    write(found, parsed, out)?;
+    Ok(Some(out.sha256()))
+}
+
 /// Here an empty text is a value like any other, since clearing a field is a change.
 fn write_chosen(alternatives: &[Part], parsed: &Parsed, out: &mut Canonical) -> Result<(), Invalid> {
     let with_value = alternatives.iter().find(|part| parsed.holds(part, |_| true));

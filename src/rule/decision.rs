@@ -4,7 +4,7 @@ use std::cmp::Ordering::{Equal, Greater, Less};
 
 use sha2::{Digest, Sha256};
 
-use super::{Facts, Invalid, Mode, OnRepeat, Rule, SameTime, order};
+use super::{Facts, Invalid, Mode, OnRepeat, Rule, SameTime, debezium, order};
 
 /// The first 128 bits of an id's SHA-256.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -26,7 +26,7 @@ pub struct Stored {
     pub content: Option<Content>,
     /// That of the last event forwarded, or of a later repeat.
     pub time_ns: i128,
-    /// Like the time, for a rule that has an order. Otherwise it is empty.
+    /// Like the time, for a rule that has an order. A preset keeps its state here. Otherwise it is empty.
     pub position: Box<[u8]>,
     pub expires_ms: i64,
 }
@@ -34,6 +34,8 @@ pub struct Stored {
 impl Stored {
     /// Earlier than any event's time. It is the least that the store's 80 bits hold.
     pub const NO_TIME: i128 = -(1 << 79);
+    /// The expiry of a record that is kept for good: the last millisecond of the year 5999.
+    pub const NEVER: i64 = 127_174_492_799_999;
 
     pub fn new(hash: Option<&[u8; 32]>, time_ns: i128, expires_ms: i64) -> Self {
         Self { content: hash.map(first_half), time_ns, position: Box::default(), expires_ms }
@@ -110,10 +112,20 @@ impl Reason {
 pub struct Situation {
     /// The id's record, unless that has expired.
     pub stored: Option<Stored>,
+    /// The brokers' time.
+    pub now_ms: i64,
     /// The id's new expiry, if the event proceeds.
     pub expires_ms: i64,
     /// Set for `resend`: the event proceeds whatever is stored.
     pub is_forced: bool,
+    /// Tells the partitions of all inputs apart.
+    pub input_partition: u32,
+    /// Whether all inputs together have more than one.
+    pub has_several_partitions: bool,
+    /// For a preset: the table's last truncate.
+    pub truncate: Option<Stored>,
+    /// For a preset: how far the changes from the event's input partition to this shard have come.
+    pub head: Option<Stored>,
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -123,11 +135,23 @@ pub struct Decision {
     pub stored: Option<Stored>,
     /// Other content at an equal time, which is likely a lost update.
     pub same_time_conflict: bool,
+    /// The new [`Situation::head`], if the event moves it.
+    pub head: Option<Stored>,
+}
+
+impl Decision {
+    #[inline]
+    pub(super) fn new(reason: Reason, stored: Option<Stored>) -> Self {
+        Self { reason, stored, same_time_conflict: false, head: None }
+    }
 }
 
 impl Rule {
     #[inline]
     pub fn decide(&self, facts: &Facts, situation: Situation) -> Result<Decision, Invalid> {
+        if let (Some(preset), Some(change)) = (self.settings().preset, &facts.change) {
+            return debezium::decide(preset, change, facts.hash.as_ref(), situation);
+        }
         let mut event = Stored::new(facts.hash.as_ref(), facts.time_ns, situation.expires_ms);
         let mut ordering =
             situation.stored.as_ref().map_or(Greater, |stored| event.time_ns.cmp(&stored.time_ns));
@@ -168,7 +192,7 @@ impl Rule {
             }
             _ => Some(event),
         };
-        Ok(Decision { reason, stored, same_time_conflict })
+        Ok(Decision { same_time_conflict, ..Decision::new(reason, stored) })
     }
 }
 

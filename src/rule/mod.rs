@@ -1,6 +1,7 @@
 //! What a record means (its id, time and content), and the decision that follows.
 
 mod content;
+mod debezium;
 mod decision;
 mod event_time;
 mod id;
@@ -19,4 +20,4 @@ pub use id::MAX_ID_BYTES;
 pub use placement::{Placement, murmur2_partition};
 pub use reading::{Facts, MAX_RECORD_BYTES, Rule, Scratch};
 pub use selector::{Root, Selector};
-pub use settings::{Mode, OnInvalid, OnRepeat, RuleSettings, SameTime, TimeFormat, Tombstones};
+pub use settings::{Mode, OnInvalid, OnRepeat, Preset, RuleSettings, SameTime, TimeFormat, Tombstones};

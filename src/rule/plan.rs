@@ -1,5 +1,6 @@
 //! Compiles the settings into what one pass over a record must find.
 
+use super::debezium::{self, Envelope};
 use super::order::{self, OrderPart};
 use super::selector::{Root, Selector};
 use super::{Mode, RuleSettings};
@@ -64,6 +65,8 @@ impl Part {
 
 #[derive(Clone, Debug, Default)]
 pub struct Plan {
+    /// Set by a preset, which needs none of the parts below.
+    pub debezium: Option<Box<Envelope>>,
     pub id: Vec<Part>,
     /// `None` where the rule needs no time.
     pub time: Option<Part>,
@@ -86,6 +89,11 @@ pub struct Plan {
 impl Plan {
     pub fn compile(settings: &RuleSettings) -> Result<Self, String> {
         let mut plan = Self { max_future_ns: max_future_ns(&settings.max_future)?, ..Self::default() };
+        if let Some(preset) = settings.preset {
+            debezium::check_alone(settings)?;
+            plan.debezium = Some(Envelope::compile(preset, &mut plan)?.into());
+            return Ok(plan);
+        }
         if settings.id.is_empty() {
             return Err("rule.id: give at least one selector, such as [\"subject\"]".into());
         }

@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
+use super::debezium::{self, Change};
 use super::parsed::Parsed;
 use super::plan::Plan;
-use super::{Invalid, RuleSettings, Stored, Tombstones, content, event_time, id, order};
+use super::{IdHash, Invalid, RuleSettings, Stored, Tombstones, content, event_time, id, order};
 use crate::event::json::Canonical;
 use crate::event::schema::SchemaSource;
 use crate::event::{Headers, Record, is_bare_tombstone};
@@ -34,12 +35,14 @@ pub struct Facts {
     pub hash: Option<[u8; 32]>,
     /// Bytes that compare as `rule.order` says. Empty without that setting, and for a tombstone.
     pub order: Box<[u8]>,
+    /// Under a preset, this stands for the time and the order, and `hash` is that of the row after the change.
+    pub change: Option<Box<Change>>,
 }
 
 impl Default for Facts {
     /// A tombstone's.
     fn default() -> Self {
-        Self { time_ns: Stored::NO_TIME, hash: None, order: Box::default() }
+        Self { time_ns: Stored::NO_TIME, hash: None, order: Box::default(), change: None }
     }
 }
 
@@ -68,12 +71,22 @@ impl Rule {
 
     /// The width of [`Stored::position`].
     pub fn position_bytes(&self) -> usize {
-        order::width(&self.plan.order)
+        if self.settings.preset.is_some() { debezium::ROW_BYTES } else { order::width(&self.plan.order) }
     }
 
     /// The parts of a [`Stored::position`], as people read them.
     pub fn describe_position(&self, position: &[u8]) -> Vec<String> {
-        order::describe(position)
+        match self.settings.preset {
+            Some(preset) => Vec::from_iter(debezium::describe(preset, position)),
+            None => order::describe(position),
+        }
+    }
+
+    /// Under a preset, the ids of the two records in the event's shard that its decision also needs:
+    /// [`Situation::truncate`](super::Situation::truncate) and [`Situation::head`](super::Situation::head).
+    #[inline]
+    pub fn shared_ids(&self, input_partition: u32) -> Option<[IdHash; 2]> {
+        self.settings.preset.map(|_| debezium::shared_ids(input_partition))
     }
 
     /// Appends the record's id to `ids`. An invalid record appends nothing.
@@ -95,7 +108,7 @@ impl Rule {
                 format!("The record has over {} headers", Headers::MAX_COUNT),
             ));
         }
-        if is_bare_tombstone(record) {
+        if is_bare_tombstone(record) && self.plan.debezium.is_none() {
             self.append_tombstone_id(record, ids)?;
             return Ok(Facts::default());
         }
@@ -116,6 +129,9 @@ impl Rule {
     ) -> Result<Facts, Invalid> {
         let mut parsed = Parsed::new(record);
         parsed.read(&self.plan, out)?;
+        if let Some(envelope) = &self.plan.debezium {
+            return envelope.read(&parsed, out, ids);
+        }
         id::append(&self.plan.id, &parsed, ids)?;
         let mut time_ns = Stored::NO_TIME;
         if let Some(part) = &self.plan.time {
@@ -129,7 +145,7 @@ impl Rule {
         } else {
             order::read(&self.plan, &parsed, now_ms)?
         };
-        Ok(Facts { time_ns, hash: Some(content::hash(&self.plan, &parsed, out)?), order })
+        Ok(Facts { time_ns, hash: Some(content::hash(&self.plan, &parsed, out)?), order, change: None })
     }
 
     fn append_tombstone_id(&self, record: &Record, ids: &mut Vec<u8>) -> Result<(), Invalid> {

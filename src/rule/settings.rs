@@ -5,6 +5,8 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct RuleSettings {
+    /// If set, it is the whole rule.
+    pub preset: Option<Preset>,
     pub id: Vec<String>,
     pub time: String,
     pub time_format: TimeFormat,
@@ -27,6 +29,7 @@ pub struct RuleSettings {
 impl Default for RuleSettings {
     fn default() -> Self {
         Self {
+            preset: None,
             id: vec!["subject".into()],
             time: "time".into(),
             time_format: TimeFormat::Rfc3339,
@@ -43,6 +46,19 @@ impl Default for RuleSettings {
             on_invalid: OnInvalid::DeadLetter,
         }
     }
+}
+
+/// The Debezium connector that writes the input.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Preset {
+    #[serde(rename = "debezium-postgres")]
+    Postgres,
+    #[serde(rename = "debezium-mysql")]
+    Mysql,
+    #[serde(rename = "debezium-sqlserver")]
+    Sqlserver,
+    #[serde(rename = "debezium-mongodb")]
+    Mongodb,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

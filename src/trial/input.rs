@@ -12,6 +12,7 @@ use crate::engine::{Fault, Partition, Topic};
 use crate::event::{Invalid, Record};
 
 use crate::kafka::Cluster;
+use crate::store::MAX_SHARDS;
 
 impl Trial {
     /// `name` is for the message when the file cannot be read.
@@ -59,6 +60,7 @@ impl Trial {
         // Partitions of inputs with different counts say nothing of each other.
         let (most, inputs) = (ranges.iter().map(|(it, _)| it.number + 1).max().unwrap_or(0), names.len());
         let is_uniform = ranges.len() == most as usize * inputs;
+        self.set_layout(most.clamp(1, MAX_SHARDS), inputs as u16, most);
         cluster.scan(ranges, |partition, offset, record| {
             let topic = Some(&*names[partition.topic.index() - Topic::WRITTEN.len()]).filter(|_| inputs > 1);
             let source = Source::Topic { topic, partition: partition.number, offset };
@@ -67,7 +69,7 @@ impl Trial {
                 partition: is_uniform.then_some(partition.number),
                 is_value_only: false,
             };
-            self.add(provenance, refuse(record).map_or(Ok(*record), Err));
+            self.add_from(partition, provenance, refuse(record).map_or(Ok(*record), Err));
             if self.is_full() { report(&self.decide()?) } else { Ok(()) }
         })?;
         report(&self.decide()?)?;

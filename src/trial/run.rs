@@ -10,7 +10,9 @@ use tempfile::TempDir;
 use super::advice::{Advisor, Observed};
 use super::row::Provenance;
 use super::{Row, Source, Summary, entry, scratch_dir};
-use crate::engine::{Chunk, Draft, Fault, Halt, Layout, Ownership, Shards, Topic};
+use crate::engine::{
+    Chunk, Draft, Fault, Halt, InputLayout, Layout, Ownership, Partition, Shards, Topic, TopicLimits,
+};
 use crate::event::{Invalid, Record};
 use crate::gate::{Effects, Gate, GateSettings, KeepIgnored, Verdict};
 use crate::rule::{Placement, Reason, Rule};
@@ -62,7 +64,7 @@ impl Trial {
             incidents: None,
             learning: true,
         };
-        // The shard count changes no decision, unless each input partition has state of its own.
+        // A file does not say how many partitions its topic has.
         let shards = if state.placement == Placement::InputPartition { MAX_SHARDS } else { 1 };
         Ok(Self {
             gate: Gate::new(settings, Arc::new(()), 1),
@@ -75,9 +77,35 @@ impl Trial {
         })
     }
 
+    /// A preset's decisions depend on the layout. `shards` must not change once a record is added.
+    pub(super) fn set_layout(&mut self, shards: u32, inputs: u16, partitions: u32) {
+        let mut layout = Layout {
+            shards,
+            inputs: (0..inputs).map(|number| InputLayout { number, ..InputLayout::default() }).collect(),
+            input_names: vec![String::new(); inputs.into()],
+            ..Layout::default()
+        };
+        layout.topics.truncate(Topic::WRITTEN.len());
+        layout.topics.extend((0..inputs).map(|_| TopicLimits { partitions, ..TopicLimits::default() }));
+        self.ownership = Ownership::of_all_shards(layout);
+    }
+
+    /// Adds a record of a file, whose topic has at least the partitions that it has shown so far.
     pub(super) fn add(&mut self, provenance: Provenance, record: Result<Record, Invalid>) {
-        let (partition, index) =
-            (Topic::FIRST_INPUT.at(provenance.partition.unwrap_or(0)), self.results.queued.len());
+        let (layout, partition) = (self.ownership.layout(), provenance.partition.unwrap_or(0));
+        if partition >= layout.of(Topic::FIRST_INPUT).partitions {
+            self.set_layout(layout.shards, 1, partition.saturating_add(1));
+        }
+        self.add_from(Topic::FIRST_INPUT.at(partition), provenance, record);
+    }
+
+    pub(super) fn add_from(
+        &mut self,
+        partition: Partition,
+        provenance: Provenance,
+        record: Result<Record, Invalid>,
+    ) {
+        let index = self.results.queued.len();
         // An empty record keeps an unreadable one's turn. It has no id, so it changes no state.
         self.chunk.push(partition, index as i64, record.as_ref().unwrap_or(&Record::default()));
         self.results.queued.push((provenance, record.err()));

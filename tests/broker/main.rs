@@ -19,6 +19,7 @@ mod nothing_vanishes;
 mod once;
 mod operations;
 mod order;
+mod positions;
 mod producer;
 mod progress;
 mod quiet;

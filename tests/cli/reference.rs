@@ -111,11 +111,19 @@ fn the_example_file_has_every_key_and_true_defaults() {
     let defaults = with_lines_enabled(&|line| !line.ends_with("# example"));
     assert_eq!(effective(&["-c", &defaults], &[]), effective(&["-c", &path("config/dedup-gate.toml")], &[]));
 
-    // The ways to log in exclude each other, for Kafka and for the schema registry.
+    // The ways to log in exclude each other, for Kafka and for the schema registry. A preset excludes
+    // the rest of the rule.
     let left_out: [&[&str]; 3] = [
-        &["oauth_token_command", "\"sasl.", "registry-token"],
-        &["oauth_token_file", "\"sasl.", "registry-token"],
-        &["oauth_token_file", "oauth_token_command", "username = ", "registry-password"],
+        &["oauth_token_command", "\"sasl.", "registry-token", "preset = "],
+        &["oauth_token_file", "\"sasl.", "registry-token", "preset = "],
+        &[
+            "oauth_token_file",
+            "oauth_token_command",
+            "username = ",
+            "registry-password",
+            "time_zone = ",
+            "hash_from = ",
+        ],
     ];
     let unset = |left_out: &[&str]| {
         let enabled = with_lines_enabled(&|line| !left_out.iter().any(|other| line.contains(other)));

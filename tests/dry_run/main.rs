@@ -6,6 +6,7 @@
 mod support;
 
 mod advice;
+mod cases;
 mod files;
 mod registry;
 mod report;

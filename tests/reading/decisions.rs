@@ -113,7 +113,8 @@ fn stored(second: u32, expires_ms: i64) -> Stored {
 /// Decides on top of `stored(10, 100)`, at a time when a new record would expire at 200.
 fn decide(settings: Value, event: &Sample, is_forced: bool) -> Decision {
     let facts = Gate::default().read(event).unwrap().1;
-    let situation = Situation { stored: Some(stored(10, 100)), expires_ms: 200, is_forced };
+    let situation =
+        Situation { stored: Some(stored(10, 100)), expires_ms: 200, is_forced, ..Situation::default() };
     compile(settings).unwrap().decide(&facts, situation).unwrap()
 }
 

@@ -3,6 +3,7 @@
 
 mod alternatives;
 mod carriers;
+mod debezium;
 mod decisions;
 mod embedded;
 mod hash;

@@ -100,19 +100,21 @@ fn dapr() {
 #[test]
 fn debezium() {
     let key = r#"{"id":7}"#;
-    let change = |op, at, after| {
-        plain(json!({"op": op, "source": {"ts_ms": at}, "after": after}).to_string()).key(key)
+    let change = |op, lsn, total: Option<u32>| {
+        let after = total.map(|total| json!({"id": 7, "total": total}));
+        plain(json!({"op": op, "source": {"lsn": lsn, "ts_ms": lsn}, "after": after}).to_string()).key(key)
     };
-    let row = |total| json!({"id": 7, "total": total});
     follow(
         "Debezium",
         &[
-            (change("c", 1, row(1)), NoPreviousData),
-            (change("u", 1, row(2)), NewerData),
-            (change("r", 2, row(2)), SameData),
-            (change("d", 3, Value::Null), NewerData),
+            (change("c", 1, Some(1)), NoPreviousData),
+            (change("u", 2, Some(1)), NewerData),
+            (change("r", 3, Some(1)), SameData),
+            (change("d", 4, None), NewerData),
             (Sample::default().key(key), Tombstone),
-            (change("c", 4, row(2)), NewerData),
+            (change("c", 5, Some(2)), NewerData),
+            (Sample { key: None, ..change("t", 6, None) }, NoPreviousData),
+            (change("r", 7, Some(2)), NewerData),
         ],
     );
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use dedup_gate::event::schema::SchemaSource;
 use dedup_gate::event::{HeadersBuf, Record};
-use dedup_gate::rule::{Facts, Invalid, Reason, Rule, RuleSettings, Scratch, Situation, Stored};
+use dedup_gate::rule::{Facts, IdHash, Invalid, Reason, Rule, RuleSettings, Scratch, Situation, Stored};
 use proptest::test_runner::{Config, RngSeed};
 use serde_json::{Value, json};
 
@@ -74,7 +74,7 @@ pub fn compile(settings: Value) -> Result<Rule, String> {
 pub struct Gate {
     rule: Rule,
     scratch: Scratch,
-    state: HashMap<Vec<u8>, Stored>,
+    state: HashMap<IdHash, Stored>,
 }
 
 impl Default for Gate {
@@ -139,11 +139,19 @@ impl Gate {
     }
 
     pub fn decide(&mut self, sample: &Sample) -> Reason {
-        let Ok((id, facts)) = self.read(sample) else { return Reason::Invalid };
-        let situation = Situation { stored: self.state.get(&id).cloned(), ..Situation::default() };
-        let Ok(decision) = self.rule.decide(&facts, situation) else { return Reason::Invalid };
+        self.try_decide(sample, false).unwrap_or(Reason::Invalid)
+    }
+
+    pub fn try_decide(&mut self, sample: &Sample, is_forced: bool) -> Result<Reason, Invalid> {
+        let (id, facts) = self.read(sample)?;
+        let id = IdHash::of(&id);
+        let [truncate, head] = self.rule.shared_ids(0).unwrap_or_default();
+        let [stored, truncate, old_head] = [id, truncate, head].map(|id| self.state.get(&id).cloned());
+        let situation = Situation { stored, truncate, head: old_head, is_forced, ..Situation::default() };
+        let decision = self.rule.decide(&facts, situation)?;
         self.state.extend(decision.stored.map(|stored| (id, stored)));
-        decision.reason
+        self.state.extend(decision.head.map(|stored| (head, stored)));
+        Ok(decision.reason)
     }
 }
 

@@ -193,6 +193,7 @@ pub(super) fn check_settings(cluster: &dyn ClusterApi, meta: &Meta, spec: &Bindi
             ("input.topic", json!(input)),
             ("output.topic", json!(output)),
             ("state.placement", json!(placement)),
+            ("rule.preset", json!(rule.preset)),
             ("rule.id", json!(rule.id)),
             ("rule.time", json!(rule.time)),
             ("rule.time_format", json!(rule.time_format)),

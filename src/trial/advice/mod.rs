@@ -80,8 +80,8 @@ impl Advisor {
         if observed.is_same_time_conflict {
             self.versions.count_same_time(observed.provenance.source, observed.id);
         }
-        // The advice keeps copies of what it compares.
-        if observed.record.size() > Record::LARGE_BYTES {
+        // The advice keeps copies of what it compares. And it names settings that a preset does not allow.
+        if observed.record.size() > Record::LARGE_BYTES || self.rule.settings().preset.is_some() {
             return;
         }
         self.records += 1;

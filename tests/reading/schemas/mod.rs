@@ -1,6 +1,7 @@
 //! Avro, Protobuf and JSON Schema. `make_fixtures.py` says what each named record holds.
 
 mod avro;
+mod debezium;
 mod framing;
 mod protobuf;
 
