@@ -98,7 +98,7 @@ fn a_wrong_value_names_its_key_and_the_way_on() {
         ("input.topic=a,b,a", "must all differ"),
         ("output.topic=a,b", "a topic's name"),
         ("input.start=first", "`earliest` or `latest`"),
-        ("output.topic=raw", "must differ"),
+        ("output.topic=raw", "must all differ"),
         ("output.topic=dedup-gate.orders.changelog", "uses that topic itself"),
         ("output.incident_topic=incidents", "`namespace`"),
         ("rule.id=data:no-slash", "data:no-slash"),
