@@ -18,12 +18,21 @@ lint_peer() {
     rm -r "$classes"
 }
 
+lint_python() {
+    local tools=${cache:?}/ruff-0.17.8-mypy-2.5.0
+    [ -x "$tools/bin/mypy" ] || { python3 -m venv "$tools" && "$tools/bin/pip" install -q ruff==0.17.8 mypy==2.5.0; }
+    "$tools/bin/ruff" format --no-cache --check --line-length 110 tests
+    "$tools/bin/ruff" check --no-cache --line-length 110 tests
+    "$tools/bin/mypy" --cache-dir /dev/null --strict --ignore-missing-imports tests/reading/schemas/*.py
+}
+
 lint() {
     cargo fmt --all --check
     cargo fmt --check --manifest-path fuzz/Cargo.toml
     shell_scripts | xargs shellcheck --external-sources
     lint_page
     lint_peer
+    lint_python
     c++ -std=c++20 -fsyntax-only -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Werror tools/*.cpp tests/support/*.cpp
     cargo clippy --locked --all-targets -- -D warnings
 }

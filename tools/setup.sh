@@ -74,6 +74,7 @@ needs_of_checks() {
     need chromium chromium --version
     need openssl openssl version
     need npm npx --version
+    need python3-venv python3 -m ensurepip --version
 }
 
 # find_missing PART...

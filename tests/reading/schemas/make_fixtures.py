@@ -5,26 +5,46 @@
 The file was made with confluent-kafka 2.16.2, fastavro 1.16.0 and protobuf 7.37.1. The rows are made up.
 """
 
-import base64, datetime, decimal, importlib, json, pathlib, sys, tempfile, uuid
+import base64
+import datetime
+import decimal
+import importlib
+import json
+import pathlib
+import sys
+import tempfile
+import uuid
+from collections.abc import Iterable
+from typing import Any
 
 import grpc_tools
-from confluent_kafka.schema_registry import Schema, SchemaReference, SchemaRegistryClient, header_schema_id_serializer
+from confluent_kafka.schema_registry import (
+    Schema,
+    SchemaReference,
+    SchemaRegistryClient,
+    header_schema_id_serializer,
+)
 from confluent_kafka.schema_registry.avro import AvroSerializer
 from confluent_kafka.schema_registry.json_schema import JSONSerializer
 from confluent_kafka.schema_registry.protobuf import ProtobufSerializer
-from confluent_kafka.serialization import MessageField, SerializationContext
+from confluent_kafka.serialization import MessageField, SerializationContext, Serializer
+from google.protobuf.message import Message
 from grpc_tools import protoc
 
-AT = datetime.datetime(2026, 3, 14, 9, 20, 1, tzinfo=datetime.timezone.utc)
+Json = dict[str, Any]
+Headers = list[tuple[str, bytes]]
+
+AT = datetime.datetime(2026, 3, 14, 9, 20, 1, tzinfo=datetime.UTC)
 IN_HEADER = {"schema.id.serializer": header_schema_id_serializer}
 registry = SchemaRegistryClient.new_client({"url": "mock://"})
-routes, records = {}, {}
+routes: Json = {}
+records: Json = {}
 # The Protobuf serializer registers descriptors in base64, and a real registry answers with their text.
-proto_texts = {}
+proto_texts: dict[str, str] = {}
 
 
-def publish(route, schema):
-    answer = {"schema": proto_texts.get(schema.schema_str, schema.schema_str)}
+def publish(route: str, schema: Schema) -> None:
+    answer: Json = {"schema": proto_texts.get(schema.schema_str, schema.schema_str)}
     if schema.schema_type != "AVRO":
         answer["schemaType"] = schema.schema_type
     for reference in schema.references or []:
@@ -35,8 +55,10 @@ def publish(route, schema):
     routes[route] = answer
 
 
-def serialize(name, serializer, value, part, headers):
-    payload = serializer(value, SerializationContext(name, part, headers))
+def serialize(
+    name: str, serializer: Serializer, value: object, part: MessageField, headers: Headers
+) -> bytes:
+    payload: bytes = serializer(value, SerializationContext(name, part, headers))
     frame = headers[-1][1] if headers and part.value in headers[-1][0] else payload
     if frame[0] == 0:
         number = int.from_bytes(frame[1:5], "big")
@@ -47,41 +69,66 @@ def serialize(name, serializer, value, part, headers):
     return payload
 
 
-def add(name, serializer, value, key=None):
-    headers, text = [], lambda data: base64.b64encode(data).decode()
-    record = {"key": text(serialize(name, *key, MessageField.KEY, headers))} if key else {}
+def text(data: bytes) -> str:
+    return base64.b64encode(data).decode()
+
+
+def add(
+    name: str, serializer: Serializer, value: object, key: tuple[Serializer, object] | None = None
+) -> None:
+    headers: Headers = []
+    record: Json = {"key": text(serialize(name, *key, MessageField.KEY, headers))} if key else {}
     record["value"] = text(serialize(name, serializer, value, MessageField.VALUE, headers))
-    records[name] = record | ({"headers": [[header, text(data)] for header, data in headers]} if headers else {})
+    records[name] = record | (
+        {"headers": [[header, text(data)] for header, data in headers]} if headers else {}
+    )
 
 
-def record(name, **fields):
+def record(name: str, **fields: object) -> Json:
     return {"type": "record", "name": name, "fields": [{"name": n, "type": t} for n, t in fields.items()]}
 
 
-def logical(base, name, **more):
+def logical(base: str, name: str, **more: int) -> Json:
     return {"type": base, "logicalType": name, **more}
 
 
-def avro(schema, conf=None, references=()):
+def avro(
+    schema: Json, conf: Json | None = None, references: Iterable[SchemaReference] = ()
+) -> AvroSerializer:
     return AvroSerializer(registry, Schema(json.dumps(schema), "AVRO", list(references)), conf=conf)
 
 
 line = record("shop.Line", sku="string", qty="int")
-order_fields = dict(
-    id="string", at=logical("long", "timestamp-millis"), version="int",
-    status={"type": "enum", "name": "Status", "symbols": ["NEW", "PAID"]},
-    total=logical("bytes", "decimal", precision=40, scale=2), weight="float",
-    tags={"type": "map", "values": "string"}, lines={"type": "array", "items": line}, note=["null", "string"],
-)
-order = dict(
-    id="o-7", at=AT, version=1, status="NEW", total=decimal.Decimal("12.50"), weight=1.5,
-    tags={"a": "1", "b": "2"}, lines=[{"sku": "x", "qty": 1}, {"sku": "y", "qty": 2}], note=None,
-)
+order_fields: Json = {
+    "id": "string",
+    "at": logical("long", "timestamp-millis"),
+    "version": "int",
+    "status": {"type": "enum", "name": "Status", "symbols": ["NEW", "PAID"]},
+    "total": logical("bytes", "decimal", precision=40, scale=2),
+    "weight": "float",
+    "tags": {"type": "map", "values": "string"},
+    "lines": {"type": "array", "items": line},
+    "note": ["null", "string"],
+}
+order: Json = {
+    "id": "o-7",
+    "at": AT,
+    "version": 1,
+    "status": "NEW",
+    "total": decimal.Decimal("12.50"),
+    "weight": 1.5,
+    "tags": {"a": "1", "b": "2"},
+    "lines": [{"sku": "x", "qty": 1}, {"sku": "y", "qty": 2}],
+    "note": None,
+}
 v1 = avro(record("shop.Order", **order_fields))
-wider = dict(
-    version="long", weight="double", total=logical("bytes", "decimal", precision=40, scale=4),
-    status={"type": "enum", "name": "Status", "symbols": ["LOST", "PAID", "NEW"]}, coupon=["null", "string"],
-)
+wider = {
+    "version": "long",
+    "weight": "double",
+    "total": logical("bytes", "decimal", precision=40, scale=4),
+    "status": {"type": "enum", "name": "Status", "symbols": ["LOST", "PAID", "NEW"]},
+    "coupon": ["null", "string"],
+}
 v2 = avro(record("store.Order", **dict(reversed((order_fields | wider).items()))))
 registry.register_schema("line", Schema(json.dumps(line), "AVRO"))
 by_reference = avro(
@@ -93,7 +140,12 @@ key = {"site": "n", "bin": 5}
 later = {"at": AT + datetime.timedelta(seconds=1), "version": 2}
 add("avro", v1, order, (avro(key_v1), key))
 add("avro-evolved", v2, order | {"tags": {"b": "2", "a": "1"}, "coupon": None}, (avro(key_v2), key))
-add("avro-header", avro(record("shop.Order", **order_fields), IN_HEADER), order, (avro(key_v1, IN_HEADER), key))
+add(
+    "avro-header",
+    avro(record("shop.Order", **order_fields), IN_HEADER),
+    order,
+    (avro(key_v1, IN_HEADER), key),
+)
 add("avro-reference", by_reference, order, (avro({"type": "string"}), "o-7"))
 add("avro-retry", v1, order | later)
 add("avro-paid", v1, order | later | {"status": "PAID"})
@@ -109,17 +161,32 @@ for name, schema in [("Shipped", shipped), ("Returned", returned)]:
     add(f"avro-union-{name.lower()}", either, {"event": (name, {"id": "o-7"})})
 
 kinds = record(
-    "Kinds", yes="boolean", low="long", ratio="float", nan="double", raw="bytes",
-    four={"type": "fixed", "name": "Four", "size": 4}, huge=logical("bytes", "decimal", precision=50, scale=3),
-    micros=logical("long", "timestamp-micros"), local=logical("long", "local-timestamp-millis"), payload="string",
+    "Kinds",
+    yes="boolean",
+    low="long",
+    ratio="float",
+    nan="double",
+    raw="bytes",
+    four={"type": "fixed", "name": "Four", "size": 4},
+    huge=logical("bytes", "decimal", precision=50, scale=3),
+    micros=logical("long", "timestamp-micros"),
+    local=logical("long", "local-timestamp-millis"),
+    payload="string",
     next=["null", record("Next", n="int", next=["null", "Next"])],
 )
-kinds_value = dict(
-    yes=True, low=-(2**63), ratio=0.1, nan=float("nan"), raw=b"\xff\0", four=b"abcd",
-    huge=decimal.Decimal("-1234567890123456789012345678901234567890.125"), micros=AT,
-    local=datetime.datetime(2026, 3, 14, 10, 20, 1), payload='{"n":7,"sent":1}',
-    next={"n": 1, "next": {"n": 2, "next": None}},
-)
+kinds_value = {
+    "yes": True,
+    "low": -(2**63),
+    "ratio": 0.1,
+    "nan": float("nan"),
+    "raw": b"\xff\0",
+    "four": b"abcd",
+    "huge": decimal.Decimal("-1234567890123456789012345678901234567890.125"),
+    "micros": AT,
+    "local": datetime.datetime(2026, 3, 14, 10, 20, 1),
+    "payload": '{"n":7,"sent":1}',
+    "next": {"n": 1, "next": {"n": 2, "next": None}},
+}
 add("avro-kinds", avro(kinds), kinds_value)
 add("avro-kinds-resent", avro(kinds), kinds_value | {"payload": '{"sent":2, "n":7}'})
 add("avro-bytes", avro({"type": "bytes"}), b'{"n":7}')
@@ -170,22 +237,32 @@ message Kinds {
 message Old { required string id = 1; optional int32 qty = 2; repeated group Part = 3 { optional int32 n = 4; } }""",
 }
 with tempfile.TemporaryDirectory() as folder:
-    for name, text in PROTOS.items():
-        pathlib.Path(folder, f"{name}.proto").write_text(text)
+    for name, proto in PROTOS.items():
+        pathlib.Path(folder, f"{name}.proto").write_text(proto)
     include = pathlib.Path(grpc_tools.__file__).parent / "_proto"
-    assert 0 == protoc.main(["", f"-I{folder}", f"-I{include}", f"--python_out={folder}", *(f"{n}.proto" for n in PROTOS)])
+    assert 0 == protoc.main(
+        ["", f"-I{folder}", f"-I{include}", f"--python_out={folder}", *(f"{n}.proto" for n in PROTOS)]
+    )
     sys.path.append(folder)
     modules = {name: importlib.import_module(f"{name}_pb2") for name in PROTOS}
 for name in ["line", "v1", "v2", "kinds"]:
-    proto_texts[base64.b64encode(modules[name].DESCRIPTOR.serialized_pb).decode()] = PROTOS[name]
+    proto_texts[text(modules[name].DESCRIPTOR.serialized_pb)] = PROTOS[name]
 
 
-def protobuf(name, message, conf=None):
+def protobuf(name: str, message: Message, conf: Json | None = None) -> None:
     add(name, ProtobufSerializer(type(message), registry, conf), message)
 
 
 Order, Evolved = modules["v1"].Order, modules["v2"].Outer.Order
-order = dict(id="o-7", at=AT, version=1, weight=1.5, tags={"a": "1", "b": ""}, lines=order["lines"], bin_numbers=[-1, 300])
+order = {
+    "id": "o-7",
+    "at": AT,
+    "version": 1,
+    "weight": 1.5,
+    "tags": {"a": "1", "b": ""},
+    "lines": order["lines"],
+    "bin_numbers": [-1, 300],
+}
 protobuf("protobuf", Order(**order))
 protobuf("protobuf-evolved", Evolved(**order))
 protobuf("protobuf-header", Evolved(**order), IN_HEADER)
@@ -195,11 +272,25 @@ protobuf("protobuf-paid", Order(**order | later, status="PAID"))
 protobuf("protobuf-note", Order(**order, note=""))
 protobuf("protobuf-coupon", Evolved(**order, coupon=5))
 for coupon in [5, 6]:
-    protobuf(f"protobuf-unknown-{coupon}", Order.FromString(Order(**order).SerializeToString() + Evolved(coupon=coupon).SerializeToString()))
-protobuf("protobuf-kinds", modules["kinds"].Kinds(
-    high=2**64 - 1, negative=-5, small=-6, wide=7, yes=True, raw=b"\xff\0", children={-3: {"card": "c"}},
-    count={"value": 0}, extra={"color": ["red", None, 2]}, account=0,
-))
+    protobuf(
+        f"protobuf-unknown-{coupon}",
+        Order.FromString(Order(**order).SerializeToString() + Evolved(coupon=coupon).SerializeToString()),
+    )
+protobuf(
+    "protobuf-kinds",
+    modules["kinds"].Kinds(
+        high=2**64 - 1,
+        negative=-5,
+        small=-6,
+        wide=7,
+        yes=True,
+        raw=b"\xff\0",
+        children={-3: {"card": "c"}},
+        count={"value": 0},
+        extra={"color": ["red", None, 2]},
+        account=0,
+    ),
+)
 protobuf("protobuf-descriptor", modules["old"].Old(id="o-7", qty=0, part=[{"n": 1}, {"n": 2}]))
 
 for name, title, value, conf in [
@@ -210,7 +301,11 @@ for name, title, value, conf in [
 ]:
     add(name, JSONSerializer(json.dumps({"title": title, "type": "object"}), registry, conf=conf), value)
 
-tables = {"routes": routes, "records": records}
-lines = lambda table: ",\n".join(f"{json.dumps(name)}: {json.dumps(value)}" for name, value in table.items())
-text = ",\n".join(f'"{name}": {{\n{lines(table)}\n}}' for name, table in tables.items())
-pathlib.Path(__file__).with_name("fixtures.json").write_text(f"{{\n{text}\n}}\n")
+
+def one_entry_a_line(table: Json) -> str:
+    return ",\n".join(f"{json.dumps(name)}: {json.dumps(value)}" for name, value in table.items())
+
+
+pathlib.Path(__file__).with_name("fixtures.json").write_text(
+    f'{{\n"routes": {{\n{one_entry_a_line(routes)}\n}},\n"records": {{\n{one_entry_a_line(records)}\n}}\n}}\n'
+)
