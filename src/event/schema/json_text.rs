@@ -6,6 +6,7 @@ use base64::engine::general_purpose::STANDARD as BASE64;
 use super::SchemaId;
 use super::cells::Datum;
 use super::decoded::DecodedView;
+use crate::event::json::number;
 use crate::event::json::string::append_quoted;
 use crate::event::time_text;
 
@@ -36,7 +37,8 @@ impl DecodedView<'_> {
                 append_quoted(SchemaId::Guid(uuid).to_string().as_bytes(), out);
             }
             Datum::Decimal(span, scale) => {
-                out.extend_from_slice(format!("{}e-{scale}", decimal_digits(self.slice(span))).as_bytes());
+                let scaled = format!("{}e-{scale}", decimal_digits(self.slice(span)));
+                out.extend_from_slice(&number::normal(scaled.as_bytes()).unwrap_or_default());
             }
             Datum::Record { shape, first, .. } => match self
                 .time(datum)

@@ -3,6 +3,7 @@
 mod avro;
 mod debezium;
 mod framing;
+mod positions;
 mod protobuf;
 
 use std::collections::HashMap;
