@@ -6,16 +6,21 @@ use std::sync::LazyLock;
 use dedup_gate_fuzz::event::{self, HeadersBuf, Record};
 use dedup_gate_fuzz::rule::{MAX_ID_BYTES, Rule, Scratch};
 
-const SETTINGS: [&str; 6] = [
+const SETTINGS: [&str; 11] = [
     "{}",
     r#"{"id":["data:/a","type"],"exclude":["data:/a/b","data:/b/*/a","data:/b/0"]}"#,
     r#"{"id":["value:/a"],"time":"value:/b","time_format":"unix-ms","content":["value","data:/b/1"]}"#,
     r#"{"id":["data"],"mode":"first-seen","content":["data:/b","ext","header:h"],"exclude":["data:/b/a"]}"#,
     r#"{"id":["key"],"time":"timestamp","hash_from":"data:/a"}"#,
     r#"{"id":["value:/a/a | data:/b/0/a | key:"],"time":"value:/b | time","time_zone":"Europe/Oslo","content":["data:/a | value"]}"#,
+    r#"{"id":["key"],"order":["value:/a","hex:value:/b/0","text:value:/b/1 | key"],"content":["value"]}"#,
+    r#"{"preset":"debezium-postgres"}"#,
+    r#"{"preset":"debezium-mysql"}"#,
+    r#"{"preset":"debezium-sqlserver"}"#,
+    r#"{"preset":"debezium-mongodb"}"#,
 ];
 
-static RULES: LazyLock<[Rule; 6]> = LazyLock::new(|| {
+static RULES: LazyLock<[Rule; 11]> = LazyLock::new(|| {
     SETTINGS.map(|settings| Rule::compile(&serde_json::from_str(settings).unwrap()).unwrap())
 });
 
