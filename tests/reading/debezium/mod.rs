@@ -138,3 +138,18 @@ fn a_resend_from_before_a_cut_transaction_forwards_only_the_rest_of_it() {
         (update(2, 1), NewerData),
     ]);
 }
+
+#[test]
+fn a_read_inside_a_compressed_transaction_loses_none_of_its_changes() {
+    let update = |row, before, after| {
+        let source = json!({"file": "binlog.000001", "pos": 4, "row": row});
+        let value = json!({"op": "u", "source": source, "before": {"qty": before}, "after": {"qty": after}});
+        plain(value.to_string()).key(KEY)
+    };
+    gate(Preset::Mysql).expect(&[
+        (update(0, 1, 2), NoPreviousData),
+        (update(1, 2, 1), NewerData),
+        (change("r", json!({"file": "binlog.000001", "pos": 9}), Some(2)), NewerData),
+        (update(0, 1, 2), NewerData),
+    ]);
+}
