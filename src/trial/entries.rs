@@ -16,6 +16,8 @@ pub struct Entries<R> {
     /// The line that the reader stands on.
     line: u64,
     shape: Shape,
+    /// The line of the first array whose elements were taken as entries.
+    pub first_array: Option<u64>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -33,6 +35,7 @@ impl<R: Read> Entries<R> {
             entry: Vec::new(),
             line: 1,
             shape: Shape::Unknown,
+            first_array: None,
         }
     }
 
@@ -81,8 +84,10 @@ impl<R: Read> Entries<R> {
 
     /// A first line such as `[INFO] started` opens no array.
     fn open_array(&mut self) -> io::Result<()> {
+        let line = self.line;
         self.reader.consume(1);
         if matches!(self.skip_space()?, Some(b'{' | b']')) {
+            self.first_array.get_or_insert(line);
             self.shape = Shape::Array;
             return Ok(());
         }
@@ -91,8 +96,11 @@ impl<R: Read> Entries<R> {
     }
 
     fn read_line(&mut self) -> io::Result<()> {
-        self.shape = Shape::Lines;
         self.reader.by_ref().take(MAX_ENTRY_BYTES as u64).read_until(b'\n', &mut self.entry)?;
+        // An array may still follow a title or a comment.
+        if without_bom(&self.entry).starts_with(b"{") {
+            self.shape = Shape::Lines;
+        }
         if self.entry.len() >= MAX_ENTRY_BYTES && !self.entry.ends_with(b"\n") {
             self.reader.skip_until(b'\n')?;
         }

@@ -14,6 +14,24 @@ use crate::event::{Invalid, Record};
 use crate::kafka::Cluster;
 use crate::store::MAX_SHARDS;
 
+/// Compares neighbouring records of one partition, since kafka-ui can list the newest first.
+#[derive(Default)]
+struct OffsetDirection {
+    last: Option<(u32, i64)>,
+    rises: u64,
+    falls: u64,
+}
+
+impl OffsetDirection {
+    fn follow(&mut self, position: Option<(u32, i64)>) {
+        if let Some((last, next)) = self.last.zip(position).filter(|(last, next)| last.0 == next.0) {
+            self.rises += u64::from(next > last);
+            self.falls += u64::from(next < last);
+        }
+        self.last = position;
+    }
+}
+
 impl Trial {
     /// `name` is for the message when the file cannot be read.
     pub fn on_file<E: From<Fault> + From<anyhow::Error>>(
@@ -23,20 +41,34 @@ impl Trial {
         mut report: impl FnMut(&[Row]) -> Result<(), E>,
     ) -> Result<Summary, E> {
         let mut entries = Entries::new(file);
+        let mut direction = OffsetDirection::default();
         while let Some((line, text)) = entries.next_entry().with_context(|| format!("Cannot read {name}"))? {
-            self.add_entry(line, text);
+            self.add_entry(line, text, &mut direction);
             if self.is_full() || entries.is_dry() {
                 report(&self.decide()?)?;
             }
         }
         report(&self.decide()?)?;
-        Ok(self.finish(None))
+        let mut summary = self.finish(None);
+        summary.notes.extend(entries.first_array.map(|line| {
+            format!(
+                "Unwrapped the JSON array on line {line}, and read each element as a record. The gate never \
+                 splits a record: if one record holds the whole array, write it as {{\"value\": [...]}}"
+            )
+        }));
+        if direction.falls > direction.rises {
+            let note = "The offsets fall, so the file has the newest record first, and the gate would decide \
+                        otherwise. Export the oldest first, or reverse an array with `jq reverse`";
+            summary.notes.push(note.into());
+        }
+        Ok(summary)
     }
 
-    fn add_entry(&mut self, line: u64, text: &[u8]) {
+    fn add_entry(&mut self, line: u64, text: &[u8], direction: &mut OffsetDirection) {
         let provenance = Provenance { source: Source::Line(line), partition: None, is_value_only: false };
         match entry::describe(text, line) {
             Ok(Some(described)) => {
+                direction.follow(described.partition.zip(described.offset));
                 self.add(Provenance { partition: described.partition, ..provenance }, Ok(described.record()))
             }
             Ok(None) => {

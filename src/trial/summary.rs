@@ -22,6 +22,8 @@ pub struct Summary {
     pub invalid: BTreeMap<&'static str, InvalidRecords>,
     pub first_invalid: Option<Source>,
     pub advice: Vec<Advice>,
+    /// What is worth knowing, and may be no fault of the rule.
+    pub notes: Vec<String>,
 }
 
 pub struct InvalidRecords {
@@ -32,7 +34,7 @@ pub struct InvalidRecords {
 
 impl Summary {
     pub fn new(rule: &Rule) -> Self {
-        let (reasons, invalid, advice) = Default::default();
+        let (reasons, invalid, advice, notes) = Default::default();
         Self {
             on_invalid: rule.settings().on_invalid,
             reasons,
@@ -41,6 +43,7 @@ impl Summary {
             invalid,
             first_invalid: None,
             advice,
+            notes,
         }
     }
 
@@ -94,6 +97,7 @@ impl fmt::Display for Summary {
         if let (OnInvalid::Stop, Some(first)) = (self.on_invalid, self.first_invalid) {
             writeln!(out, "\nWith rule.on_invalid = \"stop\", the gate would stop at {first}.")?;
         }
+        self.notes.iter().try_for_each(|note| writeln!(out, "\nNote: {}", printable(note)))?;
         self.advice.iter().try_for_each(|advice| writeln!(out, "\n{advice}"))
     }
 }

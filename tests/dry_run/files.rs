@@ -88,6 +88,12 @@ fn a_broken_line_is_invalid_with_its_number_and_spoils_no_other() {
 }
 
 #[test]
+fn an_array_may_follow_a_comment() {
+    let file = format!("// saved today\n{:#}", json!(story()[..2]));
+    assert_eq!(column(file, &[], "reason"), json!(["Invalid", "NoPreviousData", "SameData"]));
+}
+
+#[test]
 fn entries_that_span_lines_are_numbered_by_their_first() {
     let file = format!("{:#}", json!([event("a", 1, json!(1)), event("b", 1, json!(1))]));
     assert_eq!(column(file, &[], "line"), json!([2, 9]));

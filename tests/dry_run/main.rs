@@ -7,6 +7,7 @@ mod support;
 
 mod advice;
 mod cases;
+mod exports;
 mod files;
 mod registry;
 mod report;

@@ -83,6 +83,9 @@ fn report(summary: &Summary, first_invalid_ahead: Option<Source>, findings: &mut
         findings
             .error(CHECK, format!("With rule.on_invalid = stop, the gate would stop at {first}. {way_on}"));
     }
+    for note in &summary.notes {
+        findings.ok(CHECK, note.as_str());
+    }
     for Advice { finding, example, remedy } in &summary.advice {
         findings.warning(CHECK, format!("{finding} For example, {example}. {remedy}"));
     }
