@@ -1,10 +1,13 @@
 //! Compiles the settings into what one pass over a record must find.
 
+use std::sync::Arc;
+
 use super::debezium::{self, Envelope};
 use super::order::{self, OrderPart};
 use super::selector::{Root, Selector};
 use super::{Mode, RuleSettings};
 use crate::event::json::{Pointer, PointerTree};
+use crate::event::schema::SchemaSource;
 use crate::event::time::Zone;
 use crate::event::{Attribute, PayloadQuery, Query};
 
@@ -110,6 +113,12 @@ impl Plan {
         plan.reads_timestamp |=
             plan.id.iter().chain(&plan.content).any(|part| matches!(part.location, Location::Timestamp));
         Ok(plan)
+    }
+
+    pub fn set_schemas(&mut self, schemas: Option<Arc<dyn SchemaSource>>) {
+        for query in [&mut self.event.data, &mut self.value, &mut self.key] {
+            query.schemas = schemas.clone();
+        }
     }
 
     fn add_content(&mut self, settings: &RuleSettings) -> Result<(), String> {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::debezium::{self, Change};
 use super::parsed::Parsed;
 use super::plan::Plan;
+use super::recognition::Recogniser;
 use super::{IdHash, Invalid, RuleSettings, Stored, Tombstones, content, event_time, id, order};
 use crate::event::json::Canonical;
 use crate::event::schema::SchemaSource;
@@ -18,6 +19,7 @@ pub const MAX_RECORD_BYTES: usize = 16 << 20;
 pub struct Rule {
     settings: RuleSettings,
     pub(super) plan: Plan,
+    recogniser: Arc<Recogniser>,
 }
 
 /// Buffers that one thread reuses from record to record.
@@ -49,20 +51,27 @@ impl Default for Facts {
 impl Rule {
     /// The error names the setting that is wrong.
     pub fn compile(settings: &RuleSettings) -> Result<Self, String> {
-        Ok(Self { settings: settings.clone(), plan: Plan::compile(settings)? })
+        Ok(Self {
+            settings: settings.clone(),
+            plan: Plan::compile(settings)?,
+            recogniser: Recogniser::new(None).into(),
+        })
     }
 
     /// Makes the rule decode what is in a schema registry's framing. [`Self::read`] can then fail with an
     /// error that [`Invalid::is_waiting`], which must never become a dead letter.
     pub fn with_schemas(mut self, schemas: Option<Arc<dyn SchemaSource>>) -> Self {
-        for query in [&mut self.plan.event.data, &mut self.plan.value, &mut self.plan.key] {
-            query.schemas = schemas.clone();
-        }
+        self.recogniser = Recogniser::new(schemas.clone()).into();
+        self.plan.set_schemas(schemas);
         self
     }
 
     pub fn schemas(&self) -> Option<Arc<dyn SchemaSource>> {
         self.plan.value.schemas.clone()
+    }
+
+    pub fn recogniser(&self) -> &Recogniser {
+        &self.recogniser
     }
 
     pub fn settings(&self) -> &RuleSettings {
@@ -117,6 +126,7 @@ impl Rule {
         let mut own = (record.size() > Record::LARGE_BYTES).then(|| Canonical::with_capacity(record.size()));
         self.read_event(record, now_ms, own.as_mut().unwrap_or(&mut scratch.canonical), ids)
             .inspect_err(|_| ids.truncate(start))
+            .map_err(|invalid| self.recogniser.explain(invalid, record, &self.settings))
     }
 
     #[inline]

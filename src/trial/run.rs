@@ -143,8 +143,9 @@ impl Trial {
 
     /// `partitions` is the topic's count, if that is known.
     pub(super) fn finish(self, partitions: Option<u32>) -> Summary {
-        let Results { summary, advisor, .. } = self.results;
-        Summary { advice: advisor.advice(summary.distinct_ids, partitions), ..summary }
+        let Results { mut summary, advisor, .. } = self.results;
+        advisor.advise(&mut summary, partitions);
+        summary
     }
 }
 
@@ -167,6 +168,9 @@ impl Results {
                 _ => invalid.clone(),
             }),
         };
+        if id.is_err() {
+            self.advisor.observe_invalid(provenance.source, &record);
+        }
         self.rows.push((provenance.source, verdict.reason(), id));
     }
 }

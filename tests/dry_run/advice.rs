@@ -8,7 +8,10 @@ use serde_json::{Value, json};
 use crate::support::{Keying, Shape, Workload};
 use crate::{dry_run, event, lines};
 
-fn summary(file: &str, settings: &[&str]) -> String {
+/// Silences the advice on keys, which is about traffic and not about the rule.
+pub const ANY_KEYS: &str = "state.placement=input-partition";
+
+pub fn summary(file: &str, settings: &[&str]) -> String {
     let settings = settings.iter().flat_map(|setting| ["--set", setting]);
     dry_run(file, &settings.chain(["--json"]).collect::<Vec<_>>()).stderr
 }
@@ -29,7 +32,7 @@ fn advises_setting(file: &str, settings: &[&str], example: &str, setting: &str) 
     advises(file, settings, &[example, setting], &setting.replace(" = ", "="));
 }
 
-fn with(mut event: Value, name: &str, value: impl Into<Value>) -> Value {
+pub fn with(mut event: Value, name: &str, value: impl Into<Value>) -> Value {
     event[name] = value.into();
     event
 }
@@ -88,12 +91,25 @@ fn a_field_that_is_the_only_difference() {
 }
 
 #[test]
-fn a_field_that_is_all_of_the_content_is_not_noise() {
-    let file = lines((0..5).map(|n| event("a", n, json!({"stock": {"count": n}, "unit": "kg"}))));
-    assert!(summary(&file, &[]).contains("data:/stock/count"));
-    for setting in ["rule.exclude=data:/unit", r#"rule.content=["data:/stock/count","data:/unit"]"#] {
-        assert!(!summary(&file, &[setting]).contains("Advice:"), "{setting}");
+fn several_fields_of_noise_are_excluded_together() {
+    let payload = |n| json!({"total": 1, "trace_id": format!("t{n}"), "publishedAt": n}).to_string();
+    let file = lines((0..5).map(|n| event("a", n, json!({"payload": payload(n)}))));
+    let setting = r#"rule.exclude = ["data:/payload/publishedAt","data:/payload/trace_id"]"#;
+    advises_setting(&file, &[], "4 of the 4", setting);
+}
+
+#[test]
+fn a_field_that_is_the_real_change_is_not_noise() {
+    for name in ["status", "count", "price", "deliveredAt", "emailSentAt", "loginAttempt", "assigneeId", "on"]
+    {
+        let file = lines((0..5).map(|n| event("a", n, json!({name: n, "unit": "kg"}))));
+        assert!(!summary(&file, &[]).contains("Advice:"), "{name}");
     }
+    let sent =
+        |n: u32| event(&format!("a{}", n / 2), n, json!({"n": n / 2, "sentAt": (n % 2 == 1).then_some(n)}));
+    assert!(!summary(&lines((0..10).map(sent)), &[]).contains("Advice:"));
+    let only_a_stamp = lines((0..5).map(|n| event("7", n, json!({"id": 7, "updatedAt": n}))));
+    assert!(!summary(&only_a_stamp, &[]).contains("Advice:"));
 }
 
 #[test]

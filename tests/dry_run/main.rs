@@ -9,7 +9,9 @@ mod advice;
 mod cases;
 mod exports;
 mod files;
+mod quiet;
 mod registry;
+mod remedies;
 mod report;
 
 use serde_json::{Value, json};

@@ -9,7 +9,7 @@ use crate::engine::{Layout, Offsets, Topic};
 use crate::gate::output_refuses;
 use crate::kafka::Cluster;
 use crate::rule::{OnInvalid, Reason};
-use crate::trial::{Advice, InvalidRecords, Row, Source, Summary, Trial};
+use crate::trial::{InvalidRecords, Row, Source, Summary, Trial};
 
 const CHECK: &str = "input";
 /// Shared evenly among the partitions.
@@ -86,7 +86,7 @@ fn report(summary: &Summary, first_invalid_ahead: Option<Source>, findings: &mut
     for note in &summary.notes {
         findings.ok(CHECK, note.as_str());
     }
-    for Advice { finding, example, remedy } in &summary.advice {
-        findings.warning(CHECK, format!("{finding} For example, {example}. {remedy}"));
+    for advice in &summary.advice {
+        findings.warning(CHECK, advice.on_one_line());
     }
 }

@@ -1,37 +1,25 @@
 //! Content selectors that never find anything. A misspelt one makes real updates `SameData`.
 
-use super::{Advice, Observed};
-use crate::rule::{Rule, RuleSettings, Scratch};
+use super::{Advice, Observed, Throttle};
+use crate::rule::{Probe, Rule, RuleSettings};
 use crate::trial::Source;
 
-/// After this many records, only one in so many is tried.
-const TRIED_IN_FULL: u64 = 1000;
-
 pub struct Absent {
-    /// Each selector not yet seen to find something, and a rule that requires it to.
-    suspects: Vec<(String, Rule)>,
+    /// Each selector not yet seen to find something.
+    suspects: Vec<(String, Probe<1>)>,
     first: Option<Source>,
-    records: u64,
-    scratch: Scratch,
+    throttle: Throttle<1000>,
 }
 
 impl Absent {
     pub fn new(rule: &Rule) -> Self {
-        let settings = rule.settings();
-        let usual = RuleSettings::default().content;
+        let (settings, usual) = (rule.settings(), RuleSettings::default().content);
         let chosen = settings
             .content
             .iter()
             .filter(|selector| settings.hash_from.is_none() && !usual.contains(selector));
-        let suspects = chosen.filter_map(|selector| {
-            let requiring = RuleSettings {
-                hash_from: Some(selector.clone()),
-                max_future: "off".into(),
-                ..settings.clone()
-            };
-            Some((selector.clone(), Rule::compile(&requiring).ok()?.with_schemas(rule.schemas())))
-        });
-        Self { suspects: suspects.collect(), first: None, records: 0, scratch: Scratch::default() }
+        let suspects = chosen.map(|selector| (selector.clone(), Probe::new([selector], rule.schemas())));
+        Self { suspects: suspects.collect(), first: None, throttle: Throttle::default() }
     }
 
     pub fn observe(&mut self, observed: &Observed) {
@@ -39,11 +27,8 @@ impl Absent {
             return;
         }
         self.first.get_or_insert(observed.provenance.source);
-        self.records += 1;
-        if self.records < TRIED_IN_FULL || self.records.is_multiple_of(TRIED_IN_FULL) {
-            let record = &observed.record;
-            self.suspects
-                .retain(|(_, rule)| rule.read(record, 0, &mut self.scratch, &mut Vec::new()).is_err());
+        if self.throttle.admits() {
+            self.suspects.retain(|(_, probe)| probe.read(&observed.record) == [None]);
         }
     }
 

@@ -1,122 +1,156 @@
-//! Finds the one field in which two versions' content differs.
+//! Finds the fields in which two payloads differ, and whether the rule hashes each.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::value::RawValue;
 
+use super::both;
 use crate::event::json::{Canonical, Pointer};
-use crate::event::{self, Field, Record, excerpt, unframed};
+use crate::event::{Field, unframed};
+use crate::rule::recognition::FieldName;
 use crate::rule::{Root, RuleSettings, Selector};
 
-/// Each level reads its values again, so depth and size are bounded.
+/// Each level reads its values again, so depth is bounded.
 const MAX_DEPTH: usize = 12;
-const MAX_BYTES: usize = 64 << 10;
+const MAX_DIFFERENCES: usize = 32;
+
+#[derive(Clone, Default)]
+pub struct FieldPath {
+    pub exact: Pointer,
+    /// With `*` for each array index.
+    pub general: Pointer,
+    /// As far as the first array, whose length may vary.
+    pub outside_arrays: Pointer,
+    name: String,
+    depth: usize,
+}
 
 pub struct Difference {
-    /// A selector to exclude.
-    pub selector: String,
-    pub values: [String; 2],
+    pub path: FieldPath,
+    pub name: FieldName,
+    /// As text. `None` for a missing or null field.
+    pub values: [Option<String>; 2],
+}
+
+impl Difference {
+    /// Such as `"1" and nothing`.
+    pub fn shown(&self) -> String {
+        both(&self.values)
+    }
+
+    pub fn has_both_values(&self) -> bool {
+        self.values.iter().all(Option::is_some)
+    }
 }
 
 /// The part of a payload that a rule hashes.
 pub struct Hashed {
-    root: Root,
+    pub root: Root,
     content: Vec<Pointer>,
     excluded: Vec<Pointer>,
 }
 
 impl Hashed {
     pub fn new(settings: &RuleSettings) -> Self {
-        let pointers = |selectors: &[String], wanted| {
-            let below = |text: &String| match Selector::parse("rule", text) {
-                Ok(Selector::Payload(root, pointer)) if root == wanted && settings.hash_from.is_none() => {
-                    Some(pointer)
-                }
-                _ => None,
-            };
-            selectors.iter().filter_map(below).collect::<Vec<_>>()
-        };
-        let root = if pointers(&settings.content, Root::Value).is_empty() { Root::Data } else { Root::Value };
-        Self { root, content: pointers(&settings.content, root), excluded: pointers(&settings.exclude, root) }
+        let content = settings.hash_from.as_ref().map_or(&settings.content[..], std::slice::from_ref);
+        let root = if pointers(content, Root::Value).is_empty() { Root::Data } else { Root::Value };
+        Self { root, content: pointers(content, root), excluded: pointers(&settings.exclude, root) }
     }
 
-    /// The JSON to compare later.
-    pub fn payload(&self, record: &Record) -> Option<Box<RawValue>> {
-        let value = record.value.filter(|value| value.len() <= MAX_BYTES && !self.content.is_empty())?;
-        let data = event::data(record).filter(|_| self.root == Root::Data);
-        serde_json::from_slice(unframed(data.as_deref().unwrap_or(value))).ok()
+    pub fn selector(&self, pointer: &Pointer) -> String {
+        selector(self.root, pointer)
     }
 
-    /// A field that is all of the content is no candidate: without it, no update would proceed.
-    pub fn only_difference(&self, old: &RawValue, new: &RawValue) -> Option<Difference> {
-        let mut found = Differences::default();
-        self.compare([Some(old), Some(new)], &Paths::default(), &mut found);
-        let (pointer, values) = found.fields.pop_first()?;
-        let is_alone = found.fields.is_empty() && !found.chosen_field_differs;
-        (is_alone && found.any_equal)
-            .then(|| Difference { selector: format!("{}:{pointer}", self.root.name()), values })
+    pub fn includes(&self, field: &Pointer) -> bool {
+        self.content.iter().any(|content| content.seen_from(field).is_some())
+            && self.exclusion(field).is_none()
     }
 
-    /// Stops once it has found two.
-    fn compare(&self, pair: Pair, paths: &Paths, found: &mut Differences) {
-        let is_hashed = self.content.iter().any(|content| content.seen_from(&paths.exact).is_some());
-        let covers = |excluded: &Pointer| excluded.seen_from(&paths.exact).is_some_and(|rest| rest.is_root());
-        if found.fields.len() > 1 || !is_hashed || self.excluded.iter().any(covers) {
-            return;
-        }
-        if pair[0].map(meaning) == pair[1].map(meaning) {
-            found.any_equal = true;
-        } else if let Some(children) = children(pair, paths).filter(|_| paths.depth < MAX_DEPTH) {
-            children.iter().for_each(|(pair, paths)| self.compare(*pair, paths, found));
-        } else if self
-            .content
-            .iter()
-            .any(|content| paths.exact.seen_from(content).is_some_and(|rest| rest.is_root()))
-        {
-            found.chosen_field_differs = true;
-        } else {
-            found.fields.entry(paths.general.to_string()).or_insert_with(|| pair.map(shown));
-        }
+    /// The excluded pointer that takes in `field`.
+    pub fn exclusion(&self, field: &Pointer) -> Option<&Pointer> {
+        self.excluded.iter().find(|excluded| excluded.seen_from(field).is_some_and(|rest| rest.is_root()))
+    }
+
+    /// Whether `rule.content` itself names `field`, which then cannot be excluded.
+    pub fn names(&self, field: &Pointer) -> bool {
+        self.content.iter().any(|content| content.after(field).is_some())
     }
 }
 
-#[derive(Default)]
-struct Differences {
-    /// The two values of each field that differs, by its pointer.
-    fields: BTreeMap<String, [String; 2]>,
-    /// What `rule.content` itself names cannot be excluded.
-    chosen_field_differs: bool,
-    any_equal: bool,
+pub fn selector(root: Root, pointer: &Pointer) -> String {
+    if pointer.is_root() { root.name().into() } else { format!("{}:{pointer}", root.name()) }
+}
+
+fn pointers(selectors: &[String], wanted: Root) -> Vec<Pointer> {
+    let of_one = |text: &String| match Selector::parse("rule", text) {
+        Ok(Selector::Payload(root, pointer)) if root == wanted => vec![pointer],
+        Ok(Selector::Alternatives(texts)) => pointers(&texts, wanted),
+        _ => Vec::new(),
+    };
+    selectors.iter().flat_map(of_one).collect()
+}
+
+/// A payload that is not JSON is compared as one field.
+pub fn differences(payloads: [Option<&str>; 2]) -> Vec<Difference> {
+    let json = payloads.map(|payload| {
+        let parsed = serde_json::from_slice(unframed(payload?.as_bytes()));
+        parsed.or_else(|_| serde_json::value::to_raw_value(&payload)).ok()
+    });
+    let mut found = Vec::new();
+    compare(json.each_ref().map(Option::as_deref), FieldPath::default(), &mut found);
+    found
 }
 
 type Pair<'a> = [Option<&'a RawValue>; 2];
 
-#[derive(Default)]
-struct Paths {
-    exact: Pointer,
-    /// With `*` for each array index.
-    general: Pointer,
-    depth: usize,
-}
-
-impl Paths {
-    fn child(&self, exact: &str, general: &str) -> Self {
-        Self { exact: self.exact.child(exact), general: self.general.child(general), depth: self.depth + 1 }
+fn compare(pair: Pair, path: FieldPath, found: &mut Vec<Difference>) {
+    if found.len() == MAX_DIFFERENCES {
+        return;
+    }
+    if let [Some(old), Some(new)] = pair.map(embedded) {
+        compare([Some(&old), Some(&new)], path, found);
+    } else if let Some(children) = children(pair, &path).filter(|_| path.depth < MAX_DEPTH) {
+        children.into_iter().for_each(|(pair, path)| compare(pair, path, found));
+    } else if pair[0].map(meaning) != pair[1].map(meaning) {
+        found.push(Difference { name: FieldName::new(&path.name), path, values: pair.map(text) });
     }
 }
 
-/// The members of two objects, or the elements of two arrays of one length.
-fn children<'a>(pair: Pair<'a>, paths: &Paths) -> Option<Vec<(Pair<'a>, Paths)>> {
+/// The members of two objects, or the elements of two arrays of one length, unless they are spelt alike.
+fn children<'a>(pair: Pair<'a>, path: &FieldPath) -> Option<Vec<(Pair<'a>, FieldPath)>> {
     let texts = [pair[0]?.get(), pair[1]?.get()];
+    let child = |pair: Pair<'a>, step: &str, is_element: bool| {
+        let is_in_array = is_element || path.outside_arrays != path.exact;
+        (pair[0].map(RawValue::get) != pair[1].map(RawValue::get)).then(|| {
+            let child = FieldPath {
+                exact: path.exact.child(step),
+                general: path.general.child(if is_element { "*" } else { step }),
+                outside_arrays: if is_in_array {
+                    path.outside_arrays.clone()
+                } else {
+                    path.exact.child(step)
+                },
+                name: if is_element { path.name.clone() } else { step.into() },
+                depth: path.depth + 1,
+            };
+            (pair, child)
+        })
+    };
     if let [Ok(old), Ok(new)] = texts.map(serde_json::from_str::<BTreeMap<String, &RawValue>>) {
         let names: BTreeSet<_> = old.keys().chain(new.keys()).collect();
-        let member =
-            |name: &String| ([old.get(name).copied(), new.get(name).copied()], paths.child(name, name));
-        return Some(names.into_iter().map(member).collect());
+        let member = |name: &String| child([old.get(name).copied(), new.get(name).copied()], name, false);
+        return Some(names.into_iter().filter_map(member).collect());
     }
     let [Ok(old), Ok(new)] = texts.map(serde_json::from_str::<Vec<&RawValue>>) else { return None };
-    let element = |index: usize| ([Some(old[index]), Some(new[index])], paths.child(&index.to_string(), "*"));
-    (old.len() == new.len()).then(|| (0..old.len()).map(element).collect())
+    let element = |index: usize| child([Some(old[index]), Some(new[index])], &index.to_string(), true);
+    (old.len() == new.len()).then(|| (0..old.len()).filter_map(element).collect())
+}
+
+/// The object in a string that holds JSON.
+fn embedded(value: Option<&RawValue>) -> Option<Box<RawValue>> {
+    let text: String =
+        serde_json::from_str(Some(value?.get()).filter(|json| json.starts_with("\"{"))?).ok()?;
+    RawValue::from_string(text).ok()
 }
 
 fn meaning(value: &RawValue) -> [u8; 32] {
@@ -125,7 +159,7 @@ fn meaning(value: &RawValue) -> [u8; 32] {
     canonical.sha256()
 }
 
-fn shown(value: Option<&RawValue>) -> String {
-    let Some(field) = value.map(|value| Field::Json(value.get().as_bytes())) else { return "nothing".into() };
-    excerpt(&field.text().unwrap_or(field.bytes().into()))
+fn text(value: Option<&RawValue>) -> Option<String> {
+    let field = Some(Field::Json(value?.get().as_bytes())).filter(|field| !field.is_null())?;
+    Some(String::from_utf8_lossy(&field.text().unwrap_or(field.bytes().into())).into_owned())
 }

@@ -3,11 +3,12 @@
 use serde_json::{Map, Value};
 
 use super::sample::Sample;
-use super::{Advice, Observed, list};
+use super::{Advice, Observed};
 use crate::event::json::Pointer;
 use crate::event::{self, Record, attribute};
 use crate::rule::IdHash;
 use crate::rule::id_text;
+use crate::rule::recognition::list_setting;
 use crate::trial::Source;
 
 /// The first record that had some content.
@@ -78,7 +79,7 @@ impl Repeats {
             example,
             remedy: format!(
                 "If those are duplicates, take the id from what stays the same, such as rule.id = {}",
-                list(&[], better.as_deref().unwrap_or("data:/order/number"))
+                list_setting([better.as_deref().unwrap_or("data:/order/number")])
             ),
         })
     }

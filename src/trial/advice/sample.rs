@@ -1,4 +1,4 @@
-//! Follows an even share of all hashes, and halves that share whenever it outgrows its room.
+//! Bounds the memory and the time that advice takes.
 
 use hashbrown::HashMap;
 
@@ -7,6 +7,7 @@ const MAX_BYTES: usize = 16 << 20;
 
 type Hash = [u8; 16];
 
+/// Follows an even share of all hashes, and halves that share whenever it outgrows its room.
 pub struct Sample<T> {
     /// Each value with its size.
     entries: HashMap<Hash, (T, usize)>,
@@ -46,6 +47,18 @@ impl<T> Sample<T> {
             self.entries.retain(|hash, _| survives(hash, self.halvings));
             self.bytes = self.entries.values().map(|(_, bytes)| bytes).sum();
         }
+    }
+}
+
+/// Admits the first records, and then few, to a check that parses each anew.
+#[derive(Default)]
+pub struct Throttle<const FIRST: u64 = 200, const THEN_ONE_IN: u64 = 997>(u64);
+
+impl<const FIRST: u64, const THEN_ONE_IN: u64> Throttle<FIRST, THEN_ONE_IN> {
+    #[inline]
+    pub fn admits(&mut self) -> bool {
+        self.0 += 1;
+        self.0 <= FIRST || self.0.is_multiple_of(THEN_ONE_IN)
     }
 }
 

@@ -1,147 +1,141 @@
-//! Compares each sampled id's versions, for noise and for conflicts at an equal time.
+//! Compares each event of a sampled id with the last one forwarded, for the advice that needs both.
 
-use std::collections::BTreeMap;
-
-use indicatif::HumanCount;
-use serde_json::value::RawValue;
-
-use super::difference::{Difference, Hashed};
+use super::difference::{Difference, Hashed, differences};
 use super::sample::Sample;
-use super::{Advice, Observed, list};
-use crate::event::{attribute, excerpt};
-use crate::rule::{Action, Reason, RuleSettings, SameTime, id_text};
+use super::{Observed, order_selectors};
+use crate::event::Record;
+use crate::event::time::parse_rfc3339;
+use crate::rule::{Action, Facts, Probe, Reason, Rule, id_text};
 use crate::trial::Source;
 
-/// Comparing is slow beside deciding, and this much of it is evidence enough.
-const MAX_COMPARISONS: u64 = 5000;
-const MAX_COMPARED_BYTES: usize = 16 << 20;
-/// A field is pointed out when it is the only difference this often, and in this share of versions.
-const MIN_NOISY_VERSIONS: u64 = 3;
-const MIN_NOISY_PERCENT: u64 = 20;
+/// Comparing is slow beside deciding, and this much of it is evidence enough. The first holds for each reason.
+const MAX_COMPARISONS: u64 = 1000;
+const MAX_COMPARED_BYTES: usize = 8 << 20;
+const MAX_FOLLOWED: u64 = 100_000;
+const MAX_CONTENTS: usize = 64;
 
-/// An id's last forwarded event.
+/// An id's last forwarded event. It is parsed only when it is compared.
 struct Version {
     source: Source,
-    kind: Option<String>,
-    payload: Option<Box<RawValue>>,
+    packed: Vec<u8>,
+    facts: Facts,
+    /// The start of each content hash that was forwarded for the id, to tell a replay from a loss.
+    contents: Vec<[u8; 8]>,
+}
+
+/// An event and the last one forwarded before it. Each pair of attributes starts with the earlier record's.
+pub struct VersionPair<'a> {
+    pub observed: &'a Observed<'a>,
+    earlier_source: Source,
+    /// Whether the event's time or order is after the forwarded one's.
+    pub is_later: bool,
+    /// Whether it is before.
+    pub is_earlier: bool,
+    pub event_ids: [Option<String>; 2],
+    pub types: [Option<String>; 2],
+    pub subjects: [Option<String>; 2],
+    pub differences: Vec<Difference>,
+}
+
+impl VersionPair<'_> {
+    /// `values` completes "have".
+    pub fn example(&self, values: &str) -> String {
+        let (source, id) = (self.observed.provenance.source, id_text::excerpt(self.observed.id));
+        format!("{} and {source}, of the id {id}, have {values}", self.earlier_source)
+    }
 }
 
 pub struct Versions {
-    hashed: Hashed,
+    pub hashed: Hashed,
+    order: Vec<String>,
+    probe: Probe<4>,
     ids: Sample<Version>,
-    comparisons: u64,
+    followed: u64,
+    /// By reason.
+    comparisons: [u64; Reason::ALL.len()],
     compared_bytes: usize,
-    /// For each selector, how often it was the only difference, and an example.
-    only_differences: BTreeMap<String, (u64, String)>,
-    same_time_conflicts: u64,
-    same_time_example: Option<String>,
-    two_types_example: Option<String>,
 }
 
 impl Versions {
-    pub fn new(settings: &RuleSettings) -> Self {
+    pub fn new(rule: &Rule) -> Self {
+        let hashed = Hashed::new(rule.settings());
         Self {
-            hashed: Hashed::new(settings),
+            probe: Probe::new(["id", "type", "subject", hashed.root.name()], rule.schemas()),
+            hashed,
+            order: order_selectors(rule.settings()),
             ids: Sample::default(),
-            comparisons: 0,
+            followed: 0,
+            comparisons: Default::default(),
             compared_bytes: 0,
-            only_differences: BTreeMap::new(),
-            same_time_conflicts: 0,
-            same_time_example: None,
-            two_types_example: None,
         }
+    }
+
+    /// Whether the field changes with each version or delivery, whatever the entity's state.
+    pub fn is_stamp(&self, field: &Difference) -> bool {
+        let is_time = |value: &String| parse_rfc3339(value.as_bytes()).is_ok();
+        let selector = self.hashed.selector(&field.path.exact);
+        // Beside the field that the rule takes, a plain record's `id` is the event's own.
+        selector == "value:/id"
+            || field.name.is_delivery_noise()
+            || field.name.is_counter()
+            || field.values.iter().all(|value| value.as_ref().is_some_and(is_time))
+            || self.order.iter().any(|order| order.split(" | ").any(|order| order == selector))
     }
 
     #[inline]
-    pub fn observe(&mut self, observed: &Observed) {
-        let has_budget = self.comparisons < MAX_COMPARISONS && self.compared_bytes < MAX_COMPARED_BYTES;
-        if has_budget && self.ids.follows(&observed.id_hash.0) {
-            self.follow(observed);
+    pub fn observe<'a>(&mut self, observed: &'a Observed) -> Option<VersionPair<'a>> {
+        let has_budget = self.followed < MAX_FOLLOWED && self.compared_bytes < MAX_COMPARED_BYTES;
+        if !has_budget || !self.ids.follows(&observed.id_hash.0) {
+            return None;
         }
+        self.followed += 1;
+        let pair = self.compare(observed);
+        if observed.reason.action() == Action::Proceed {
+            self.remember(observed);
+        }
+        pair
     }
 
-    fn follow(&mut self, observed: &Observed) {
-        let Observed { provenance, record, id, id_hash, reason, is_same_time_conflict, .. } = observed;
-        let old = self.ids.get(&id_hash.0);
-        if reason.action() != Action::Proceed && !is_same_time_conflict {
-            return;
+    fn compare<'a>(&mut self, observed: &'a Observed) -> Option<VersionPair<'a>> {
+        let (old, content) = (self.ids.get(&observed.id_hash.0)?, content(observed.facts)?);
+        let may_be_replay = old.contents.len() == MAX_CONTENTS || old.contents.contains(&content);
+        let comparisons = &mut self.comparisons[observed.reason as usize];
+        if *comparisons == MAX_COMPARISONS
+            || old.facts.hash.is_none()
+            || observed.reason == Reason::StaleData && may_be_replay
+        {
+            return None;
         }
-        let new = Version {
-            source: provenance.source,
-            kind: attribute(record, "type"),
-            payload: self.hashed.payload(record),
-        };
-        if let Some(old) = old {
-            self.comparisons += 1;
-            self.compared_bytes += new.bytes();
-            let both = format!("{} and {}, of the id {},", old.source, new.source, id_text::excerpt(id));
-            if old.kind != new.kind && *is_same_time_conflict {
-                let [old, new] = [old, &new]
-                    .map(|version| excerpt(version.kind.as_deref().unwrap_or_default().as_bytes()));
-                self.two_types_example.get_or_insert(format!("{both} have the types {old} and {new}"));
-            } else if old.kind == new.kind
-                && *reason == Reason::NewerData
-                && let (Some(before), Some(after)) = (&old.payload, &new.payload)
-                && let Some(Difference { selector, values: [before, after] }) =
-                    self.hashed.only_difference(before, after)
-            {
-                let example = format!("{both} have {before} and {after} there");
-                self.only_differences.entry(selector).or_insert((0, example)).0 += 1;
-            }
-        }
-        if reason.action() == Action::Proceed {
-            let bytes = new.bytes();
-            self.ids.insert(id_hash.0, new, bytes);
-        }
-    }
-
-    pub fn count_same_time(&mut self, source: Source, id: &[u8]) {
-        self.same_time_conflicts += 1;
-        self.same_time_example.get_or_insert_with(|| format!("{source}, of the id {}", id_text::excerpt(id)));
-    }
-
-    pub fn noise_advice(&self, settings: &RuleSettings) -> Option<Advice> {
-        let (selector, (count, example)) =
-            self.only_differences.iter().max_by_key(|(_, (count, _))| count)?;
-        (*count >= MIN_NOISY_VERSIONS && count * 100 >= self.comparisons * MIN_NOISY_PERCENT).then(|| {
-            Advice {
-                finding: format!(
-                    "{selector} is the only difference in {} of the {} new versions compared.",
-                    HumanCount(*count),
-                    HumanCount(self.comparisons)
-                ),
-                example: example.clone(),
-                remedy: format!(
-                    "If it is noise, such as a time of sending, set rule.exclude = {}",
-                    list(&settings.exclude, selector)
-                ),
-            }
+        *comparisons += 1;
+        self.compared_bytes += observed.record.size();
+        let [old_id, old_type, old_subject, old_payload] =
+            self.probe.read(&Record::unpack(&mut &*old.packed)?);
+        let [new_id, new_type, new_subject, new_payload] = self.probe.read(&observed.record);
+        let order =
+            (observed.facts.time_ns, &observed.facts.order).cmp(&(old.facts.time_ns, &old.facts.order));
+        Some(VersionPair {
+            observed,
+            earlier_source: old.source,
+            is_later: order.is_gt(),
+            is_earlier: order.is_lt(),
+            event_ids: [old_id, new_id],
+            types: [old_type, new_type],
+            subjects: [old_subject, new_subject],
+            differences: differences([old_payload.as_deref(), new_payload.as_deref()]),
         })
     }
 
-    pub fn same_time_advice(&self, settings: &RuleSettings) -> Option<Advice> {
-        let example = self.two_types_example.as_ref().or(self.same_time_example.as_ref())?;
-        let proceed = "rule.same_time = \"proceed\"";
-        (settings.same_time == SameTime::Ignore).then(|| Advice {
-            finding: format!(
-                "Other content at an equal time would be ignored as StaleData, which is likely a lost update: {} in all.",
-                HumanCount(self.same_time_conflicts)
-            ),
-            example: example.clone(),
-            remedy: match self.two_types_example {
-                Some(_) => format!("Keep the types apart with rule.id = {}, or set {proceed}", list(&settings.id, "type")),
-                None if settings.order.is_empty() => format!(
-                    "Take a finer time with rule.time, break ties with a counter in rule.order, or set {proceed}"
-                ),
-                None => format!("Add a selector that breaks ties to rule.order, or set {proceed}"),
-            },
-        })
+    fn remember(&mut self, Observed { provenance, record, id_hash, facts, .. }: &Observed) {
+        let mut contents = self.ids.get(&id_hash.0).map_or(Vec::new(), |old| old.contents.clone());
+        contents.extend(content(facts).filter(|_| contents.len() < MAX_CONTENTS));
+        let mut packed = Vec::with_capacity(record.size() + 20);
+        record.pack(&mut packed);
+        let bytes = packed.len() + size_of_val(&*contents) + facts.order.len();
+        let version = Version { source: provenance.source, packed, facts: (*facts).clone(), contents };
+        self.ids.insert(id_hash.0, version, bytes);
     }
 }
 
-impl Version {
-    fn bytes(&self) -> usize {
-        self.kind.as_ref().map_or(0, String::len)
-            + self.payload.as_ref().map_or(0, |payload| payload.get().len())
-    }
+fn content(facts: &Facts) -> Option<[u8; 8]> {
+    facts.hash?.first_chunk().copied()
 }

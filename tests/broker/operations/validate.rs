@@ -95,6 +95,18 @@ fn it_tries_the_rule_on_the_input() {
 }
 
 #[test]
+fn it_names_the_preset_for_a_debezium_stream_as_the_dead_letter_does() {
+    let pipeline = Pipeline::new(Cluster::shared(), 1);
+    let change = r#"{"op":"c","after":{"id":1},"source":{"connector":"postgresql","lsn":7,"ts_ms":1}}"#;
+    pipeline.send_records([Record { key: Some(r#"{"id":1}"#.into()), ..Record::new(change) }]);
+    let (instance, setting) = (pipeline.instance(), r#"rule.preset = "debezium-postgres""#);
+    assert_finds(&instance, 1, &[("error", "none is valid"), ("warning", setting), ("warning", setting)]);
+    assert_finds(&instance.clone().set(&setting.replace(' ', "")), 0, &[]);
+    run_gate(&pipeline, &instance);
+    assert_says(&pipeline.run(&["dead-letters", "list"]).assert(0, &[]), &[setting]);
+}
+
+#[test]
 fn on_a_new_cluster_it_passes_and_then_names_each_missing_right() {
     let cluster = Cluster::with(&[
         "authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer",
