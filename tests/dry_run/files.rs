@@ -137,7 +137,9 @@ fn piped(temporary: &Path) -> Child {
 fn standard_input_streams_and_a_closed_pipe_ends_it_quietly() {
     let temporary = scratch_dir("temporary");
     let mut child = piped(&temporary);
-    writeln!(child.stdin.as_mut().unwrap(), "{}", event("a", 2, json!(1))).unwrap();
+    // A process that another test is starting can hold the pipe open for a moment, so one line is too few.
+    let line = lines([event("a", 2, json!(1))]);
+    assert!((0..100_000).any(|_| child.stdin.as_mut().unwrap().write_all(line.as_bytes()).is_err()));
     let ended = child.wait_with_output().unwrap();
     assert_eq!((ended.status.code(), ended.stderr), (Some(0), Vec::new()));
     assert_eq!(temporary.read_dir().unwrap().count(), 0);
