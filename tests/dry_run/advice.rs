@@ -127,6 +127,10 @@ fn keys_that_are_not_ids() {
     advises_setting(&file, &[], example, r#"state.placement = "input-partition""#);
     advises_setting(&file, &["rule.tombstones=forward"], "wrong id", r#"rule.id = ["key"]"#);
 
+    let keyed_by_json = lines([kcat(r#"{"id":"a"}"#, 0, &event("a", 1, json!(1)))]);
+    let into_key = summary(&keyed_by_json, &["rule.tombstones=forward", "rule.id=key:/id", ANY_KEYS]);
+    assert!(!into_key.contains("Advice:"), "{into_key}");
+
     let spread = lines([0, 1].map(|partition| kcat("a", partition, &event("a", 1, json!(1)))));
     advises_setting(
         &spread,

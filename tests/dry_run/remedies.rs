@@ -110,6 +110,17 @@ fn a_dead_letter_names_the_preset_of_each_connector() {
 }
 
 #[test]
+fn a_long_cause_gives_way_to_the_settings() {
+    let change = as_cloud_event(&json!({"op": "c", "source": {"connector": "mysql"}}));
+    let file = lines([with(change, "time", "\u{1}".repeat(48))]);
+    let error = column(file, &["--set", "rule.id=type"], "error")[0].take();
+    assert!(
+        error.as_str().is_some_and(|error| error.len() < 600 && error.contains("rule.id = [")),
+        "{error}"
+    );
+}
+
+#[test]
 fn debezium_as_cloud_events_forwards_each_change_once() {
     for name in ["postgres-open", "mysql-open"] {
         let (records, first) = debezium_case(name);

@@ -14,6 +14,8 @@ use super::{Invalid, RuleSettings};
 use crate::event::Record;
 use crate::event::schema::SchemaSource;
 
+/// A dead letter's message must stay short. Past this, only its code tells the cause.
+const MAX_MESSAGE_BYTES: usize = 600;
 /// The causes of dead letters that another rule may cure.
 const WRONG_RULE: [&str; 7] = [
     "not-a-cloudevent",
@@ -64,7 +66,9 @@ impl Recogniser {
             ("not-a-cloudevent" | "not-debezium", Some((cause, _))) => cause,
             _ => &invalid.message,
         };
-        Invalid::new(invalid.code, format!("{cause}. The record is {kind}. {remedy}"))
+        let advice = format!("The record is {kind}. {remedy}");
+        let message = format!("{cause}. {advice}");
+        Invalid::new(invalid.code, if message.len() < MAX_MESSAGE_BYTES { message } else { advice })
     }
 }
 

@@ -84,8 +84,10 @@ impl Keys {
             });
         }
         let example = self.other_key_example.clone()?;
+        // Selectors that reach into the key read a tombstone's id too.
+        let reads_key = settings.id.iter().any(|selector| selector.contains("key:"));
         let (effect, remedy) = match (settings.tombstones, self.placement) {
-            (Tombstones::Forward, _) => (
+            (Tombstones::Forward, _) if !reads_key => (
                 "A tombstone would clear the wrong id",
                 "Set rule.id = [\"key\"], or rule.tombstones = \"invalid\"",
             ),
