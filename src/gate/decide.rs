@@ -9,7 +9,7 @@ use super::prepare::{LocalEvent, Prepared};
 use super::reroute::{Kind, Request};
 use super::{Effects, GateSettings, KeepIgnored};
 use crate::engine::{Topic, TopicLimits, Transaction};
-use crate::rule::{Action, Decision, Facts, IdHash, Invalid, Reason, Situation, Stored};
+use crate::rule::{Action, Decision, Facts, IdHash, Invalid, Placement, Reason, Situation, Stored};
 use crate::store::Value;
 use crate::store::changelog::{Entry, Forwarded};
 
@@ -113,20 +113,25 @@ impl Deciding<'_, '_> {
                 .map(Stored::from)
         };
         let retention_ms = i64::try_from(self.settings.retention.as_millis()).unwrap_or(i64::MAX);
-        let layout = transaction.layout();
         Situation {
             stored: transaction.latest(&event.key, event.committed).map(Stored::from),
             now_ms: transaction.now_ms,
             expires_ms: transaction.now_ms.saturating_add(retention_ms),
             is_forced: request.kind == Kind::Resend,
             input_partition: request.origin.stored_partition(),
-            // The event's partition may have been added since the layout was read.
-            has_several_partitions: layout.inputs.len() > 1
-                || layout.of(Topic::FIRST_INPUT).partitions > 1
-                || request.origin.partition > 0,
+            has_several_partitions: !event.shared_keys.is_empty() && self.has_several_partitions(request),
             truncate: shared(0),
             head: shared(1),
         }
+    }
+
+    fn has_several_partitions(&self, request: &Request) -> bool {
+        let layout = self.transaction.layout();
+        // The event's partition may have been added since the layout was read.
+        request.origin.partition > 0
+            || layout.inputs.len() > 1
+            || [Topic::FIRST_INPUT, Topic::Output].into_iter().any(|topic| layout.of(topic).partitions > 1)
+            || layout.shards > 1 && self.settings.placement != Placement::InputPartition
     }
 
     #[inline]

@@ -120,7 +120,7 @@ pub struct Situation {
     pub is_forced: bool,
     /// Tells the partitions of all inputs apart.
     pub input_partition: u32,
-    /// Whether all inputs together have more than one.
+    /// For a preset: whether the table's rows are spread over partitions, shards or output partitions.
     pub has_several_partitions: bool,
     /// For a preset: the table's last truncate.
     pub truncate: Option<Stored>,

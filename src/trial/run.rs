@@ -56,7 +56,6 @@ impl Trial {
         };
         let settings = GateSettings {
             rule,
-
             placement: state.placement,
             // Nothing expires during a dry run.
             retention: Duration::MAX,

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Cluster, Instance, Pipeline, Process, Record, start_group};
+use crate::support::{Cluster, Instance, Pipeline, Process, Record, start_group, unique};
 
 /// A stream that Debezium wrote, and the indexes of the records that must proceed.
 fn captured(name: &str) -> (Vec<Record>, Vec<usize>) {
@@ -104,4 +104,23 @@ fn in_several_partitions_a_truncate_is_a_dead_letter_and_dry_run_agrees() {
     let rows = json_of(&instance(), &["dry-run"]);
     let count = |action: &str| rows.iter().filter(|row| row["action"] == action).count();
     assert_eq!([count("proceed"), count("dead_letter")], [first.len(), 2]);
+}
+
+#[test]
+fn a_truncate_is_a_dead_letter_when_only_the_output_or_the_state_has_several_partitions() {
+    let forever = [("retention.ms", "-1")];
+    for (shards, output_partitions) in [(1, 3), (3, 1)] {
+        let first = Pipeline::new(Cluster::shared(), shards);
+        first.cluster.create_topic(&first.output, output_partitions, &forever);
+        let successor = Pipeline { input: unique("successor"), ..first.clone() };
+        first.cluster.create_topic(&successor.input, 1, &forever);
+        let instance =
+            |input: &str| first.instance().flag("--input", input).set("rule.preset=debezium-postgres");
+        first.pass_through(&instance(&first.input));
+        successor.pass_through(&instance(&format!("{},{}", first.input, successor.input)));
+        successor.send_records(captured("postgres-truncate-gap").0);
+        successor.pass_through(&instance(&successor.input));
+        let letters = successor.dead_letters();
+        assert_eq!(Vec::from_iter(letters.iter().map(|it| it.header("dedup-gate.code"))), [Some("truncate")]);
+    }
 }

@@ -1,6 +1,6 @@
 //! Decides a Debezium record. Where a resend cannot be told from a new change, the record proceeds.
 //!
-//! It rests on two facts. A row's streamed changes arrive in the order of their positions. And a connector
+//! It rests on two facts. A row's streamed changes arrive in the order of their commits. And a connector
 //! that resends goes back to some earlier change, and then sends every change from there on.
 
 use std::cmp::Ordering::{Equal, Greater, Less};
@@ -51,9 +51,9 @@ pub fn decide(
 
 fn decide_truncate(preset: Preset, moment: Moment, situation: &Situation) -> Result<Decision, Invalid> {
     if situation.has_several_partitions && !situation.is_forced {
-        let message = "A truncate has an order against the rows only in a topic of one partition, and the input has \
-                       several. To catch up, empty the consumer's table, clear the gate's state with \
-                       `dedup-gate reset`, and take a new snapshot";
+        let message = "A truncate has an order against the rows only in a topic of one partition, and the input, \
+                       the output or the gate's changelog has several. To catch up, empty the consumer's table, \
+                       clear the gate's state with `dedup-gate reset`, and take a new snapshot";
         return Err(Invalid::new("truncate", message));
     }
     let mut last = LastTruncate::of(situation.stored.as_ref());
@@ -82,7 +82,7 @@ fn reason_to_proceed(operation: Operation, situation: &Situation) -> Reason {
 /// For a change whose position is not above `known`'s. A resend keeps its commit time, so a later time
 /// shows that the log has started again.
 fn check_not_restarted(preset: Preset, change: Moment, known: Moment) -> Result<(), Invalid> {
-    if change.time_ms <= known.time_ms {
+    if change.time_ms() <= known.time_ms() {
         return Ok(());
     }
     let message = format!(
@@ -90,14 +90,14 @@ fn check_not_restarted(preset: Preset, change: Moment, known: Moment) -> Result<
          after one at {}. Stop the gate, and run `dedup-gate reset --to TIME --yes`, where TIME is when the new log's \
          first change reached the input topic",
         change.position.describe(preset),
-        millis_text(change.time_ms as i64),
+        millis_text(change.time_ms() as i64),
         known.position.describe(preset),
     );
     Err(Invalid::new("position-restarted", message))
 }
 
 fn time_ns(moment: Moment) -> i128 {
-    if moment.time_ms == 0 { Stored::NO_TIME } else { i128::from(moment.time_ms) * 1_000_000 }
+    if moment.time_us == 0 { Stored::NO_TIME } else { i128::from(moment.time_us) * 1000 }
 }
 
 /// Each `check_` method returns the reason to ignore a record, or `None` if it proceeds.
@@ -147,13 +147,15 @@ impl KnownRow {
 
     /// A connector takes each snapshot anew, so an old read arrives only when the topic itself is replayed.
     fn check_read(&mut self, read: &Change, content: Option<Content>) -> Option<Reason> {
-        let Moment { position, time_ms } = read.moment;
+        let Moment { position, time_us } = read.moment;
         let follows = |known: &Moment| match position.is_known() {
-            true => position > known.position || time_ms > known.time_ms,
-            false => time_ms >= known.time_ms,
+            true => position > known.position || time_us > known.time_us,
+            false => time_us >= known.time_us,
         };
-        let is_new = read.fingerprint != self.state.read_fingerprint
-            && [self.state.changed, self.state.read, self.truncate].iter().all(follows);
+        // An idle database gives two snapshots one position, and older changes can arrive between them.
+        let is_outdated = position <= self.state.changed.position.max(self.truncate.position);
+        let is_resent = is_outdated && read.fingerprint == self.state.read_fingerprint;
+        let is_new = !is_resent && [self.state.changed, self.state.read, self.truncate].iter().all(follows);
         if is_new {
             self.note_read(read);
         }
@@ -177,6 +179,8 @@ impl KnownRow {
             Greater => true,
             Equal if is_at_last_change && self.preset.shares_positions() => !self.is_resent(change),
             Equal if is_at_last_change && change.index > self.state.index => true,
+            // PostgreSQL logs an insert before it waits for the transaction that deletes the same key.
+            Less if change.previous_commit > known.position && change.moment.time_us > known.time_us => true,
             Equal | Less => check_not_restarted(self.preset, change.moment, known).map(|()| false)?,
         };
         if is_new {
@@ -239,8 +243,8 @@ impl KnownRow {
                     ChangesAtPosition { indexes_rose: true, were_at_head, ..Default::default() };
             }
             Equal => state.at_position.indexes_rose &= change.index > state.index,
-            // Only a forced change gets here, and the position never goes back.
-            Less => return,
+            // A forced change, or an insert that had to wait. The position never goes back.
+            Less => return state.changed.raise_to(change.moment),
         }
         state.at_position.add(change.fingerprint);
         state.at_position.input_partition = self.input_partition;

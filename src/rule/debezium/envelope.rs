@@ -33,6 +33,8 @@ pub struct Change {
     pub(super) operation: Operation,
     /// A tombstone has none, and a read may have no position.
     pub(super) moment: Moment,
+    /// For a create in PostgreSQL: where the transaction before this change's own committed.
+    pub(super) previous_commit: LogPosition,
     /// Orders the changes at one position.
     pub(super) index: u32,
     /// The same for a change and its resend. Only reads, and connectors that share positions, have one.
@@ -55,6 +57,7 @@ pub struct Envelope {
     connector: Part,
     snapshot: Part,
     source_ms: Part,
+    source_us: Part,
     /// The members of `source` that make the position.
     position: Vec<Part>,
 }
@@ -86,6 +89,7 @@ impl Envelope {
             connector: member("source/connector")?,
             snapshot: member("source/snapshot")?,
             source_ms: member("source/ts_ms")?,
+            source_us: member("source/ts_us")?,
         })
     }
 
@@ -140,7 +144,7 @@ impl Envelope {
         }
         if ids.len() == start {
             let message = "Missing required key: a preset takes the row's id from the record's key. \
-                           Give the table a primary key, or set the connector's message.key.columns";
+                           Give the table a primary key, or name unique columns in the connector's message.key.columns";
             return Err(Invalid::new("missing-field", message));
         }
         id::check_length(&ids[start..])
@@ -152,10 +156,12 @@ impl Envelope {
         if !position.is_known() && !is_read {
             return Err(self.without_position(parsed));
         }
-        let time_ms = |part| decimal(&text(parsed, part)?).filter(|&time_ms| time_ms > 0);
-        // A resend gets a new `ts_ms` in the envelope, so only a read may fall back to that.
-        let time_ms = time_ms(&self.source_ms).or_else(|| time_ms(&self.sent_ms).filter(|_| is_read));
-        change.moment = Moment { position, time_ms: time_ms.unwrap_or(0) };
+        change.moment = Moment { position, time_us: self.time_us(parsed, is_read).unwrap_or(0) };
+        if self.preset == Preset::Postgres && change.operation == Operation::Create {
+            let sequence = text(parsed, &self.position[1]).unwrap_or_default();
+            let first = sequence.split(|&byte| byte == b',').next().and_then(|first| lsns(first).next());
+            change.previous_commit.major = first.unwrap_or(0);
+        }
         let index = self.position.get(2).and_then(|part| decimal(&text(parsed, part)?)).unwrap_or(0) as u32;
         change.index = match self.preset.shares_positions() {
             true => index,
@@ -165,23 +171,27 @@ impl Envelope {
         Ok(())
     }
 
+    fn time_us(&self, parsed: &Parsed, is_read: bool) -> Option<u64> {
+        let time = |part| decimal(&text(parsed, part)?).filter(|&time| time > 0);
+        // A resend gets a new `ts_ms` in the envelope, so only a read may fall back to that.
+        let time_ms = time(&self.source_ms).or_else(|| time(&self.sent_ms).filter(|_| is_read))?;
+        let microseconds = if self.preset == Preset::Postgres { time(&self.source_us) } else { None };
+        time_ms.checked_mul(1000)?.checked_add(microseconds.unwrap_or(0) % 1000)
+    }
+
     fn position(&self, parsed: &Parsed, is_read: bool) -> Option<LogPosition> {
         let member = |index: usize| text(parsed, &self.position[index]);
         let number = |index| decimal(&member(index)?).map(u128::from);
         let (major, minor) = match self.preset {
             // `sequence` holds the last commit's LSN and the current one. An incremental read has nothing else.
-            Preset::Postgres if is_read => {
-                let sequence = member(1).unwrap_or_default();
-                let lsns = sequence.split(|byte| !byte.is_ascii_digit()).filter_map(decimal);
-                (lsns.map(u128::from).chain(number(0)).max()?, 0)
-            }
+            Preset::Postgres if is_read => (lsns(&member(1).unwrap_or_default()).chain(number(0)).max()?, 0),
             Preset::Postgres => (number(0)?, 0),
             Preset::Mysql => (decimal(member(0)?.rsplit(|&byte| byte == b'.').next()?)?.into(), number(1)?),
             // A snapshot includes the whole of its last commit.
             Preset::Sqlserver if is_read => (sqlserver_lsn(&member(0)?)?, LogPosition::MAX_PART),
             Preset::Sqlserver => (sqlserver_lsn(&member(0)?)?, sqlserver_lsn(&member(1)?)?),
             // An initial snapshot's `ord` is -1.
-            Preset::Mongodb => (number(0).filter(|&time_ms| time_ms > 0)?, number(1)?),
+            Preset::Mongodb => (number(0).filter(|&time_us| time_us > 0)?, number(1)?),
         };
         Some(LogPosition { major, minor })
     }
@@ -196,8 +206,8 @@ impl Envelope {
         let mut bytes = vec![change.operation as u8];
         match self.preset {
             _ if change.operation == Operation::Read => {
-                let Moment { position, time_ms } = change.moment;
-                Moment { position, time_ms: if position.is_known() { 0 } else { time_ms } }
+                let Moment { position, time_us } = change.moment;
+                Moment { position, time_us: if position.is_known() { 0 } else { time_us } }
                     .encode(&mut bytes);
                 bytes.extend(after.iter().flatten());
             }
@@ -241,6 +251,11 @@ fn text<'a>(parsed: &'a Parsed, part: &Part) -> Option<Cow<'a, [u8]>> {
 
 fn decimal(digits: &[u8]) -> Option<u64> {
     str::from_utf8(digits).ok()?.parse().ok()
+}
+
+/// The numbers in PostgreSQL's `sequence`, such as `["22175280","22175216"]`.
+fn lsns(sequence: &[u8]) -> impl Iterator<Item = u128> {
+    sequence.split(|byte| !byte.is_ascii_digit()).filter_map(decimal).map(u128::from)
 }
 
 /// Such as `00000027:00000758:0009`.

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use serde::Serialize;
 use serde_json::value::RawValue;
 
 use crate::event::{Field, unframed};
@@ -24,7 +25,23 @@ pub fn append(key: Field, ids: &mut Vec<u8>) {
         }
     }
     columns.retain(|_, value| value.get() != "null");
+    let columns = BTreeMap::from_iter(columns.iter().map(|(name, value)| (name, Column::of(value))));
     ids.extend(serde_json::to_vec(&columns).unwrap_or_default());
+}
+
+/// Converters escape different characters, so a string is written anew. A number keeps its digits.
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Column<'a> {
+    Text(String),
+    Other(&'a RawValue),
+}
+
+impl<'a> Column<'a> {
+    fn of(value: &'a RawValue) -> Self {
+        let escaped = Some(value.get()).filter(|json| json.contains('\\'));
+        escaped.and_then(|json| serde_json::from_str(json).ok()).map_or(Self::Other(value), Self::Text)
+    }
 }
 
 fn append_scalar(key: Field, ids: &mut Vec<u8>) {

@@ -22,7 +22,7 @@ pub struct LogPosition {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Moment {
     pub position: LogPosition,
-    pub time_ms: u64,
+    pub time_us: u64,
 }
 
 impl LogPosition {
@@ -64,15 +64,19 @@ impl Moment {
     /// Raises the position and the time, each by itself.
     pub fn raise_to(&mut self, other: Self) {
         self.position = self.position.max(other.position);
-        self.time_ms = self.time_ms.max(other.time_ms);
+        self.time_us = self.time_us.max(other.time_us);
+    }
+
+    pub fn time_ms(self) -> u64 {
+        self.time_us / 1000
     }
 
     pub fn encode(self, out: &mut Vec<u8>) {
         self.position.encode(out);
-        out.put_u64(self.time_ms);
+        out.put_u64(self.time_us);
     }
 
     pub fn decode(bytes: &mut &[u8]) -> Self {
-        Self { position: LogPosition::decode(bytes), time_ms: bytes.get_u64() }
+        Self { position: LogPosition::decode(bytes), time_us: bytes.get_u64() }
     }
 }

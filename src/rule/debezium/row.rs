@@ -120,7 +120,7 @@ mod tests {
 
     #[test]
     fn the_stored_bytes_are_pinned() {
-        let moment = |major, minor, time_ms| Moment { position: LogPosition { major, minor }, time_ms };
+        let moment = |major, minor, time_us| Moment { position: LogPosition { major, minor }, time_us };
         let at_position = ChangesAtPosition {
             last_fingerprint: 10,
             fingerprints: 11,

@@ -44,7 +44,7 @@ impl LastTruncate {
         let mut bytes = Vec::new();
         self.moment.encode(&mut bytes);
         bytes.put_u64(self.generation);
-        lasting(bytes, i128::from(self.moment.time_ms) * 1_000_000)
+        lasting(bytes, i128::from(self.moment.time_us) * 1000)
     }
 }
 

@@ -40,6 +40,7 @@ fn a_rows_id_is_its_keys_columns_however_they_are_written() {
         b"\0\0\0\0\x07{\"site\":\"a\",\"bin\":12345678901234567890123}",
     ];
     spellings.iter().for_each(|key| assert_eq!(id(key), r#"{"bin":12345678901234567890123,"site":"a"}"#));
+    assert_eq!(id(br#"{"site":"\u00e9\n"}"#), id(r#"{"site":"é\u000a"}"#.as_bytes()));
     assert_eq!(id(br#"{"schema":"a","payload":1}"#), r#"{"payload":1,"schema":"a"}"#);
     assert_eq!(
         [id(b"7"), id(br#"{"schema":{},"payload":7}"#), id(b"Struct{id=7}")],
@@ -152,4 +153,51 @@ fn a_read_inside_a_compressed_transaction_loses_none_of_its_changes() {
         (change("r", json!({"file": "binlog.000001", "pos": 9}), Some(2)), NewerData),
         (update(0, 1, 2), NewerData),
     ]);
+}
+
+#[test]
+fn an_insert_that_waited_for_a_delete_proceeds_once_with_its_lower_lsn() {
+    for later_us in [1, 1400] {
+        let at = |op, previous_commit: u32, lsn: u32, time_us: u64, after| {
+            let sequence = json!([previous_commit.to_string(), lsn.to_string()]).to_string();
+            change(
+                op,
+                json!({"lsn": lsn, "sequence": sequence, "ts_ms": time_us / 1000, "ts_us": time_us}),
+                after,
+            )
+        };
+        // Another transaction commits at 35, before these two do.
+        let [insert, delete] = [at("c", 35, 10, 5000, Some(1)), at("d", 35, 30, 5000, None)];
+        let waited = at("c", 40, 20, 5000 + later_us, Some(2));
+        let mut gate = gate(Preset::Postgres);
+        gate.expect(&[
+            (insert.clone(), NoPreviousData),
+            (delete.clone(), NewerData),
+            (insert.clone(), StaleData),
+            (waited.clone(), NewerData),
+            (insert, StaleData),
+            (delete, SameData),
+            (tombstone(), StaleData),
+            (waited, StaleData),
+        ]);
+        let restarted = gate.try_decide(&at("c", 5, 8, 9000, Some(3)), false);
+        assert_eq!(restarted.unwrap_err().code, "position-restarted");
+    }
+}
+
+#[test]
+fn a_second_snapshot_at_one_position_corrects_what_older_changes_did() {
+    let read = |time_ms| change("r", json!({"lsn": 100, "ts_ms": time_ms}), Some(1));
+    for (older, reason) in
+        [(postgres("t", 80, None), NoPreviousData), (postgres("u", 80, Some(2)), NewerData)]
+    {
+        gate(Preset::Postgres).expect(&[
+            (read(100), NoPreviousData),
+            (older, reason),
+            (read(100), StaleData),
+            (read(200), NewerData),
+            (postgres("u", 250, Some(3)), NewerData),
+            (read(300), StaleData),
+        ]);
+    }
 }
