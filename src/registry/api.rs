@@ -63,13 +63,9 @@ pub fn fetch(client: &RegistryClient, id: SchemaId) -> Result<(SchemaAnswer, usi
 /// Succeeds if the URL leads to a registry that accepts the login.
 pub fn probe(client: &RegistryClient) -> Result<(), String> {
     match client.get(&["schemas", "ids", &GREATEST_ID.to_string()], None, MAX_SCHEMA_BYTES)? {
-        RegistryReply::NoSuchRoute => Err(not_a_registry(client)),
+        RegistryReply::NoSuchRoute(why) => Err(why),
         _ => Ok(()),
     }
-}
-
-fn not_a_registry(client: &RegistryClient) -> String {
-    format!("{client} does not answer as a schema registry does. Check the URL in schema.registry")
 }
 
 struct SchemaFetch<'a> {
@@ -87,7 +83,7 @@ impl SchemaFetch<'_> {
             SchemaId::Number(_) => self.get(&["schemas", "ids", &id.to_string()], None)?,
             SchemaId::Guid(_) => match self.get(&["schemas", "guids", &id.to_string()], None)? {
                 // Older registries have no GUIDs. Waiting for one would let any broken record stop the gate.
-                RegistryReply::NoSuchRoute => probe(self.client)
+                RegistryReply::NoSuchRoute(_) => probe(self.client)
                     .map(|()| RegistryReply::NoSuchSchema)
                     .map_err(FetchError::Unavailable)?,
                 reply => reply,
@@ -140,13 +136,13 @@ impl SchemaFetch<'_> {
             RegistryReply::Found(body) => {
                 self.bytes += body.len();
                 serde_json::from_slice(&body)
-                    .map_err(|_| FetchError::Unavailable(not_a_registry(self.client)))
+                    .map_err(|_| FetchError::Unavailable(self.client.not_a_registry()))
             }
             RegistryReply::TooLarge => {
                 Err(FetchError::Unusable(format!("it is over the limit of {MAX_SCHEMA_BYTES} bytes")))
             }
             RegistryReply::NoSuchSchema => Err(FetchError::Missing(what())),
-            RegistryReply::NoSuchRoute => Err(FetchError::Unavailable(not_a_registry(self.client))),
+            RegistryReply::NoSuchRoute(why) => Err(FetchError::Unavailable(why)),
         }
     }
 }

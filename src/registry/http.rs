@@ -16,7 +16,10 @@ use serde_json::Value;
 use crate::wire::secret_file::{read_secret, read_text};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
+/// This much of a reply is enough to tell whether a registry wrote it.
 const MAX_ERROR_BYTES: usize = 64 << 10;
+/// The registry's `error_code` for an unknown id or GUID.
+const SCHEMA_NOT_FOUND: u64 = 40403;
 
 pub struct RegistryConfig {
     /// It holds no login, so it may be printed.
@@ -49,8 +52,8 @@ pub enum RegistryReply {
     Found(Vec<u8>),
     TooLarge,
     NoSuchSchema,
-    /// A 404 that is not the registry's own, as a wrong path or a proxy gives.
-    NoSuchRoute,
+    /// The server does not serve this path as a registry would. It holds what to tell the operator.
+    NoSuchRoute(String),
 }
 
 pub struct RegistryClient {
@@ -101,17 +104,32 @@ impl RegistryClient {
                 .take(max_bytes as u64 + 1)
                 .read_to_end(&mut body)
                 .map_err(|error| unreachable(&error))?;
-            Ok::<_, String>((body.len() <= max_bytes).then_some(body))
+            Ok::<_, String>(body)
         };
+        let not_a_registry = || RegistryReply::NoSuchRoute(self.not_a_registry());
         match status {
-            StatusCode::OK => Ok(read(max_bytes)?.map_or(RegistryReply::TooLarge, RegistryReply::Found)),
+            StatusCode::OK => Ok(match read(max_bytes.max(MAX_ERROR_BYTES))? {
+                body if !starts_like_a_schema(&body) => not_a_registry(),
+                body if body.len() > max_bytes => RegistryReply::TooLarge,
+                body => RegistryReply::Found(body),
+            }),
             StatusCode::NOT_FOUND => {
-                let error: Value =
-                    serde_json::from_slice(&read(MAX_ERROR_BYTES)?.unwrap_or_default()).unwrap_or_default();
-                Ok(match error["error_code"].as_u64() {
-                    Some(40400..40500) => RegistryReply::NoSuchSchema,
-                    _ => RegistryReply::NoSuchRoute,
+                let error: Value = serde_json::from_slice(&read(MAX_ERROR_BYTES)?).unwrap_or_default();
+                Ok(match (error["error_code"].as_u64(), path) {
+                    (Some(SCHEMA_NOT_FOUND), _) | (Some(40400..40500), ["subjects", ..]) => {
+                        RegistryReply::NoSuchSchema
+                    }
+                    _ => not_a_registry(),
                 })
+            }
+            StatusCode::BAD_REQUEST
+            | StatusCode::METHOD_NOT_ALLOWED
+            | StatusCode::NOT_ACCEPTABLE
+            | StatusCode::GONE
+            | StatusCode::UNSUPPORTED_MEDIA_TYPE
+            | StatusCode::UNPROCESSABLE_ENTITY
+            | StatusCode::NOT_IMPLEMENTED => {
+                Ok(RegistryReply::NoSuchRoute(format!("{self} answers {status}")))
             }
             StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => Err(format!(
                 "{self} refuses the login ({status}). Check schema.username and schema.password, or schema.token"
@@ -119,6 +137,15 @@ impl RegistryClient {
             _ => Err(format!("{self} answers {status}")),
         }
     }
+
+    pub fn not_a_registry(&self) -> String {
+        format!("{self} does not answer as a schema registry does. Check the URL in schema.registry")
+    }
+}
+
+/// A reply that is over the limit is cut short, so it cannot be parsed.
+fn starts_like_a_schema(body: &[u8]) -> bool {
+    body.trim_ascii_start().starts_with(b"{") && memchr::memmem::find(body, br#""schema""#).is_some()
 }
 
 impl fmt::Display for RegistryClient {

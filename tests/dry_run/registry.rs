@@ -87,6 +87,30 @@ fn a_registry_that_gives_no_answer_ends_the_run() {
 }
 
 #[test]
+fn a_registry_that_rejects_guids_does_not_stop_the_run() {
+    let registry = StubRegistry::start();
+    for status in [200, 400, 405, 422, 501] {
+        let path = "/schemas/guids/01010101-0101-0101-0101-010101010101";
+        registry.state().replies.insert(path.into(), (status, "<html>".into()));
+        let codes = column(Record::new([1; 20]).line(), &flags(&[&registry.setting()]), "code");
+        assert_eq!(codes, json!(["unknown-schema"]), "{status}");
+    }
+}
+
+#[test]
+fn an_answer_that_is_not_about_the_schema_ends_the_run() {
+    let registry = StubRegistry::start();
+    for (status, body, says) in [
+        (200, format!("<html>{}", " ".repeat(5 << 20)), "Check the URL"),
+        (404, json!({"error_code": 40401}).to_string(), "Check the URL"),
+        (400, String::new(), "answers 400"),
+    ] {
+        registry.state().replies.insert("/schemas/ids/3".into(), (status, body));
+        of_one_order(&[&registry.setting()]).assert(1, &["schema 3", says]);
+    }
+}
+
+#[test]
 fn a_flood_of_unknown_ids_is_slowed_down_and_asked_for_once() {
     let (registry, start) = (StubRegistry::start(), Instant::now());
     let file = String::from_iter((2000..2100).map(with_id)).repeat(20);

@@ -58,6 +58,8 @@ pub enum Outage {
 pub struct RegistryState {
     /// Answers by path and query. It starts with those of the fixtures.
     pub routes: HashMap<String, Value>,
+    /// Statuses and bodies by path, which take the place of any other answer.
+    pub replies: HashMap<String, (u16, String)>,
     /// The `Authorization` header that it requires.
     pub login: Option<String>,
     pub outage: Outage,
@@ -117,6 +119,7 @@ fn serve(mut stream: impl Read + Write, state: &Mutex<RegistryState>) {
         (Outage::HangsUp, _) => return,
         (Outage::Status(status), _) => (status, "<html>".into()),
         _ if state.login.is_some() && state.login.as_deref() != login => error(401, 401),
+        _ if state.replies.contains_key(path) => state.replies[path].clone(),
         (_, Some(answer)) => (200, answer.to_string()),
         _ if path.starts_with("/schemas/ids/") => error(404, 40403),
         _ if path.starts_with("/subjects/") => error(404, 40402),
