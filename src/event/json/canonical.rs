@@ -15,8 +15,8 @@
 //! ```text
 //! integer  magnitude, INTEGER + length   little-endian without high zeros; NEGATIVE_INTEGER below zero
 //! float    64 bits, Float                unless it equals an integer
-//! decimal  integer, integer, Scale
-//! record   object, name, TypeName        where the type's name counts
+//! decimal  integer, integer, Scale       digits as a text in place of an integer past 64 bits
+//! named    item, name, TypeName          where the type's name counts
 //! ```
 //!
 //! A large object is replaced by its digest. Otherwise each enclosing object would move its bytes

@@ -133,6 +133,30 @@ impl PointerTree {
         tree
     }
 
+    /// Excludes what any of `trees` does, and reports nothing.
+    pub(in crate::event) fn excluding_all(trees: &[&Self]) -> Self {
+        let below = |step: &dyn Fn(&Self) -> Option<&Self>| {
+            Self::excluding_all(&Vec::from_iter(trees.iter().filter_map(|tree| step(tree))))
+        };
+        let mut all = Self::default();
+        for tree in trees {
+            all.excluded |= tree.excluded;
+            all.excludes_below |= tree.excludes_below;
+            for (name, _) in &tree.members {
+                if all.member(name).is_none() {
+                    all.members.push((name.clone(), below(&|tree| tree.member(name))));
+                }
+            }
+            for &(index, _) in &tree.elements {
+                all.elements.push((index, below(&|tree| tree.element(index))));
+            }
+            if tree.other_elements.is_some() && all.other_elements.is_none() {
+                all.other_elements = Some(below(&|tree| tree.other_elements.as_deref()).into());
+            }
+        }
+        all
+    }
+
     pub(in crate::event) fn is_empty(&self) -> bool {
         self.members.is_empty()
     }

@@ -8,6 +8,10 @@ use crate::event::json::MAX_DEPTH;
 /// of nulls, so the limit on a record's size is not enough.
 pub const MAX_DECODED_BYTES: usize = 64 << 20;
 
+/// A longer decimal is not read as a number, since working out its digits takes quadratic time. PostgreSQL's
+/// greatest declared precision needs 416.
+pub const MAX_DECIMAL_BYTES: usize = 512;
+
 /// One decoded value. Spans count from the payload's start.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Datum {
@@ -26,7 +30,7 @@ pub enum Datum {
     /// An enum's symbol. Its span is in the schema's names.
     Symbol(ByteSpan),
     /// A big-endian two's complement number, and how many of its digits follow the point.
-    Decimal(ByteSpan, u16),
+    Decimal(ByteSpan, i32),
     /// A count of units since 1970.
     Time(i64, TimeUnit),
     /// A Protobuf field that the schema lacks: its bytes with their tag, and its number.
@@ -37,21 +41,22 @@ pub enum Datum {
         first: u32,
         is_tagged: bool,
     },
+    /// The value in `cell`, of an Avro type that only `name` tells from another. The name is in the schema's.
+    Branch {
+        name: ByteSpan,
+        cell: u32,
+    },
+    /// A Protobuf message that stands for the value in `cell`. It keeps its fields, since a second occurrence
+    /// of the message is merged into them.
+    Wrapper {
+        shape: u32,
+        first: u32,
+        cell: u32,
+    },
     Array(CellList),
     /// The list holds the keys. Each value is in the cell after its key.
     Map(CellList),
     UnknownFields(CellList),
-}
-
-impl Datum {
-    /// Two event types can have the same fields, so a record keeps its name where it could have been another.
-    #[inline]
-    pub fn tagged(self) -> Self {
-        match self {
-            Self::Record { shape, first, .. } => Self::Record { shape, first, is_tagged: true },
-            other => other,
-        }
-    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -99,6 +104,21 @@ impl Cells {
     #[inline(always)]
     pub fn get(&self, index: u32) -> Datum {
         self.cells[index as usize].datum
+    }
+
+    /// The value that a Protobuf wrapper stands for, or `datum` itself.
+    #[inline(always)]
+    pub fn unwrapped(&self, datum: Datum) -> Datum {
+        if let Datum::Wrapper { cell, .. } = datum { self.get(cell) } else { datum }
+    }
+
+    /// The value of an Avro branch without its name, or `datum` itself.
+    #[inline(always)]
+    pub fn unnamed(&self, mut datum: Datum) -> Datum {
+        while let Datum::Branch { cell, .. } = datum {
+            datum = self.get(cell);
+        }
+        datum
     }
 
     #[inline(always)]
@@ -156,6 +176,15 @@ impl Cells {
     #[inline(always)]
     pub fn symbol(&mut self, name: ByteSpan) -> Result<Datum, DecodeError> {
         self.spend(name.range().len()).map(|()| Datum::Symbol(name))
+    }
+
+    pub fn branch(&mut self, name: ByteSpan, value: Datum) -> Result<Datum, DecodeError> {
+        self.spend(name.range().len())?;
+        Ok(Datum::Branch { name, cell: self.add(value)? })
+    }
+
+    pub fn wrapper(&mut self, shape: u32, first: u32, value: Datum) -> Result<Datum, DecodeError> {
+        Ok(Datum::Wrapper { shape, first, cell: self.add(self.unwrapped(value))? })
     }
 
     /// Refuses a count of elements at once, before any is decoded.

@@ -10,6 +10,8 @@ pub enum DecodeError {
     /// A number, tag or index that the format or the schema does not allow.
     BadValue,
     NoSuchMessage,
+    /// The frame's indexes mean different messages to different serializers.
+    AmbiguousMessage,
     TooDeep,
     TooLarge,
 }

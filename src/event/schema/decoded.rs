@@ -55,7 +55,7 @@ impl Decoded {
                 )
             }
         };
-        let datum = root.map_err(|error| undecodable(format, frame, error))?.tagged();
+        let datum = root.map_err(|error| undecodable(format, frame, error))?;
         Ok(Self { schema, cells, whole: FoundDatum { datum, ..FoundDatum::default() }, slots: Vec::new() })
     }
 
@@ -79,7 +79,7 @@ impl Decoded {
     /// The value at `slot`, or the whole value, as it would stand in JSON.
     pub fn field<'a>(&'a self, bytes: &'a [u8], slot: Option<usize>) -> Option<Field<'a>> {
         let found = self.found(slot)?;
-        Some(match found.datum {
+        Some(match self.cells.unnamed(found.datum) {
             Datum::Text(span) => Field::Text(&bytes[span.range()]),
             Datum::Symbol(name) => Field::Text(self.schema.names.get(name)),
             datum => Field::Json(found.json.get_or_init(|| self.view(bytes).json(datum))),
@@ -93,12 +93,25 @@ impl Decoded {
     /// Whether the value at `slot` is a record, an array or a map that the payload holds.
     pub fn is_container(&self, slot: usize) -> bool {
         self.found(Some(slot)).is_some_and(|found| {
-            !found.is_default && matches!(found.datum, Datum::Record { .. } | Datum::Array(_) | Datum::Map(_))
+            let datum = self.cells.unnamed(found.datum);
+            !found.is_default && matches!(datum, Datum::Record { .. } | Datum::Array(_) | Datum::Map(_))
         })
     }
 
     pub fn time(&self, bytes: &[u8], slot: Option<usize>) -> Option<SchemaTime> {
-        self.view(bytes).time(self.found(slot)?.datum)
+        self.view(bytes).time(self.cells.unnamed(self.found(slot)?.datum))
+    }
+
+    /// The hash of the value at `slot`, or of the whole value, if its JSON may leave out the name of a type.
+    pub fn typed_digest(&self, bytes: &[u8], slot: Option<usize>) -> Option<[u8; 32]> {
+        let (view, datum) = (self.view(bytes), self.found(slot)?.datum);
+        let may_have_names =
+            matches!(datum, Datum::Record { .. } | Datum::Branch { .. } | Datum::Array(_) | Datum::Map(_));
+        (may_have_names && view.time(datum).is_none()).then(|| {
+            let mut out = Canonical::with_capacity(128);
+            view.write(datum, &PointerTree::default(), &mut [], &mut out);
+            out.sha256()
+        })
     }
 
     /// Writes the whole value. `found` is as long as for [`Self::follow`].
@@ -112,7 +125,7 @@ impl Decoded {
         self.view(bytes).write(self.whole.datum, tree, found, out);
     }
 
-    /// Writes the value at `slot` if it has parts, or may have, and says whether it did. Other values are
+    /// Writes the value at `slot` unless its JSON says all about it, and says whether it did. Other values are
     /// left to be written as JSON, so that they equal the same value in a JSON record.
     pub fn write_parts(
         &self,
@@ -121,15 +134,7 @@ impl Decoded {
         tree: &PointerTree,
         out: &mut Canonical,
     ) -> bool {
-        let datum = self.found(slot).map_or(Datum::Unset, |found| found.datum);
-        let has_parts = matches!(
-            datum,
-            Datum::Record { .. } | Datum::Array(_) | Datum::Map(_) | Datum::Text(_) | Datum::Bytes(_)
-        );
-        if has_parts {
-            self.view(bytes).write(datum, tree, &mut [], out);
-        }
-        has_parts
+        self.found(slot).is_some_and(|found| self.view(bytes).write_chosen(found.datum, tree, out))
     }
 
     fn found(&self, slot: Option<usize>) -> Option<&FoundDatum> {
@@ -153,6 +158,12 @@ fn undecodable(format: &str, frame: SchemaFrame, error: DecodeError) -> Invalid 
         DecodeError::NoSuchMessage => {
             ("invalid-encoding", "names a message that the schema does not have".into())
         }
+        DecodeError::AmbiguousMessage => (
+            "invalid-encoding",
+            "names a nested message by an index that could mean several, since serializers disagree on \
+             whether map fields are counted. Declare the message at the top level of its .proto file"
+                .into(),
+        ),
         DecodeError::TooDeep => {
             ("too-deep", format!("is nested deeper than the limit of {MAX_DEPTH} levels"))
         }
@@ -233,13 +244,14 @@ impl<'a> DecodedView<'a> {
         slots: &mut [FoundDatum],
         found: &mut [Option<FoundJson>],
     ) -> Result<(), json::Error> {
+        let datum = self.cells.unwrapped(datum);
         if let Some(slot) = tree.slot {
             slots[slot].datum = datum;
         }
         if tree.slots_below.is_empty() {
             return Ok(());
         }
-        match datum {
+        match self.cells.unnamed(datum) {
             Datum::Record { shape, first, .. } => {
                 for (field, datum) in self.fields(shape, first) {
                     for tree in self.below(tree, field) {

@@ -1,10 +1,18 @@
 //! Writes a decoded value's canonical form. Stored hashes depend on every detail here.
 //!
 //! Avro and Protobuf share the form, and a number counts by its value whatever its type's width.
+//! An Avro timestamp counts as its number of milliseconds, which may have a fraction.
+
+use std::cmp::max_by_key;
 
 use super::cells::{CellList, Datum};
+use super::cursor::ByteSpan;
 use super::decoded::DecodedView;
+use super::json_text::decimal_digits;
 use crate::event::json::{Canonical, FoundJson, Mark, PointerTree, Walk};
+
+/// A millisecond is ten to the power of this many nanoseconds.
+const MILLISECOND_DIGITS: i64 = 6;
 
 impl DecodedView<'_> {
     /// Leaves out what `tree` excludes. `found` has room for the tree's slots.
@@ -16,6 +24,25 @@ impl DecodedView<'_> {
         out: &mut Canonical,
     ) {
         DatumWriter { view: self, found, out }.value(datum, Some(tree).filter(|tree| !tree.is_empty()));
+    }
+
+    /// Writes a value that a pointer chose, and says whether it did. It leaves those that hash as their JSON.
+    pub fn write_chosen(self, datum: Datum, tree: &PointerTree, out: &mut Canonical) -> bool {
+        match datum {
+            Datum::Record { .. }
+            | Datum::Branch { .. }
+            | Datum::Array(_)
+            | Datum::Map(_)
+            | Datum::Text(_)
+            | Datum::Bytes(_) => self.write(datum, tree, &mut [], out),
+            Datum::Float(value) => return self.write_chosen(Datum::Double(value.into()), tree, out),
+            Datum::Double(value) if value.is_finite() => out.value(&self.json(datum), None),
+            Datum::Double(value) => out.float(value),
+            Datum::Time(count, unit) => out
+                .value(format!("{count}e-{}", MILLISECOND_DIGITS - i64::from(unit.digits)).as_bytes(), None),
+            _ => return false,
+        }
+        true
     }
 }
 
@@ -32,7 +59,8 @@ impl DatumWriter<'_> {
         match datum {
             Datum::Unset | Datum::Null => self.out.mark(Mark::Null),
             Datum::Bool(value) => self.out.mark(if value { Mark::True } else { Mark::False }),
-            Datum::Int(value) | Datum::Time(value, _) => self.out.integer(value < 0, value.unsigned_abs()),
+            Datum::Int(value) => self.out.integer(value < 0, value.unsigned_abs()),
+            Datum::Time(count, unit) => self.scaled(count, MILLISECOND_DIGITS - i64::from(unit.digits)),
             Datum::Uint(value) => self.out.integer(false, value),
             Datum::Float(value) => self.out.float(value.into()),
             Datum::Double(value) => self.out.float(value),
@@ -45,12 +73,28 @@ impl DatumWriter<'_> {
                 self.out.text_within(view.bytes, span.range())
             }
             Datum::Symbol(name) => self.out.text_within(&view.names.text, name.range()),
-            Datum::Decimal(span, scale) => self.decimal(datum, view.slice(span), scale),
+            Datum::Decimal(span, scale) => self.decimal(view.slice(span), scale.into()),
             Datum::Record { shape, first, is_tagged } => self.record(shape, first, is_tagged, tree),
+            Datum::Branch { name, cell } => {
+                self.cell(cell, tree);
+                self.type_name(name);
+            }
+            Datum::Wrapper { cell, .. } => self.cell(cell, tree),
             Datum::Array(list) => self.array(list, tree),
             Datum::Map(list) => self.map(list, tree),
             Datum::UnknownFields(list) => self.unknown_fields(list),
         }
+    }
+
+    #[inline(never)]
+    fn cell(&mut self, cell: u32, tree: Option<&PointerTree>) {
+        self.value(self.view.cells.get(cell), tree);
+    }
+
+    #[inline(always)]
+    fn type_name(&mut self, name: ByteSpan) {
+        self.out.text_within(&self.view.names.text, name.range());
+        self.out.mark(Mark::TypeName);
     }
 
     #[inline(never)]
@@ -62,9 +106,20 @@ impl DatumWriter<'_> {
                 continue;
             }
             let mut below = None;
+            let of_both_names;
             if let Some(tree) = tree {
-                // A rule may use both of a field's names. The pointers that exclude something matter here.
-                below = view.below(tree, field).max_by_key(|tree| (tree.excluded, tree.excludes_below));
+                let mut trees = view.below(tree, field);
+                below = match (trees.next(), trees.next()) {
+                    // A rule may use both of a field's names. The pointers that exclude something matter here.
+                    (Some(one), Some(other)) if one.excludes_below && other.excludes_below => {
+                        of_both_names = Box::new(PointerTree::excluding_all(&[one, other]));
+                        Some(&*of_both_names)
+                    }
+                    (Some(one), Some(other)) => {
+                        Some(max_by_key(one, other, |tree| (tree.excluded, tree.excludes_below)))
+                    }
+                    (only, _) => only,
+                };
                 if below.is_some_and(|tree| tree.excluded) {
                     continue;
                 }
@@ -74,8 +129,7 @@ impl DatumWriter<'_> {
         }
         self.out.mark(Mark::Object);
         if is_tagged {
-            self.out.text_within(&view.names.text, view.names.shapes[shape as usize].name.range());
-            self.out.mark(Mark::TypeName);
+            self.type_name(view.names.shapes[shape as usize].name);
         }
     }
 
@@ -119,13 +173,33 @@ impl DatumWriter<'_> {
             && Walk { json: text, out: self.out, found: self.found }.read_embedded(tree, true) == Ok(true)
     }
 
-    /// The scale does not count: 12.50 equals 12.5.
     #[inline(never)]
-    fn decimal(&mut self, datum: Datum, bytes: &[u8], mut scale: u16) {
+    fn decimal(&mut self, bytes: &[u8], scale: i64) {
         let sign = if bytes.first().is_some_and(|byte| *byte >= 0x80) { -1 } else { 0 };
         let small =
             bytes.iter().try_fold(sign, |sum: i64, &byte| Some(sum.checked_mul(256)? | i64::from(byte)));
-        let Some(mut unscaled) = small else { return self.out.value(&self.view.json(datum), None) };
+        match small {
+            Some(unscaled) if scale >= 0 || unscaled == 0 => self.scaled(unscaled, scale),
+            _ => self.long_decimal(&decimal_digits(bytes), scale),
+        }
+    }
+
+    /// A number that fits 64 bits at some other scale is written as it would be at that scale.
+    fn long_decimal(&mut self, digits: &str, scale: i64) {
+        let significant = digits.trim_end_matches('0');
+        let scale = scale - (digits.len() - significant.len()) as i64;
+        let factor = u32::try_from(-scale.min(0)).ok().and_then(|zeros| 10_i64.checked_pow(zeros));
+        if let Some(unscaled) = factor.and_then(|factor| factor.checked_mul(significant.parse().ok()?)) {
+            return self.scaled(unscaled, scale.max(0));
+        }
+        self.out.text(significant.as_bytes());
+        self.out.integer(scale < 0, scale.unsigned_abs());
+        self.out.mark(Mark::Scale);
+    }
+
+    /// The scale does not count: 12.50 equals 12.5.
+    #[inline]
+    fn scaled(&mut self, mut unscaled: i64, mut scale: i64) {
         if unscaled == 0 {
             scale = 0;
         }
@@ -135,7 +209,7 @@ impl DatumWriter<'_> {
         }
         self.out.integer(unscaled < 0, unscaled.unsigned_abs());
         if scale > 0 {
-            self.out.integer(false, scale.into());
+            self.out.integer(false, scale.unsigned_abs());
             self.out.mark(Mark::Scale);
         }
     }

@@ -37,7 +37,7 @@ impl DecodedView<'_> {
                 append_quoted(SchemaId::Guid(uuid).to_string().as_bytes(), out);
             }
             Datum::Decimal(span, scale) => {
-                let scaled = format!("{}e-{scale}", decimal_digits(self.slice(span)));
+                let scaled = format!("{}e{}", decimal_digits(self.slice(span)), -i64::from(scale));
                 out.extend_from_slice(&number::normal(scaled.as_bytes()).unwrap_or_default());
             }
             Datum::Record { shape, first, .. } => match self
@@ -50,6 +50,9 @@ impl DecodedView<'_> {
                     self.append_object(set.map(|(field, datum)| (self.names.get(field.name), datum)), out);
                 }
             },
+            Datum::Branch { cell, .. } | Datum::Wrapper { cell, .. } => {
+                self.append(self.cells.get(cell), out)
+            }
             Datum::Map(list) => {
                 self.append_object(self.entries(list).iter().map(|(key, value)| (&key[..], *value)), out)
             }
@@ -87,7 +90,7 @@ fn append_float(text: &str, is_finite: bool, out: &mut Vec<u8>) {
 }
 
 /// A big-endian two's complement number of any length, in decimal.
-fn decimal_digits(bytes: &[u8]) -> String {
+pub(super) fn decimal_digits(bytes: &[u8]) -> String {
     const BASE: u64 = 10_u64.pow(16);
     let is_negative = bytes.first().is_some_and(|byte| *byte >= 0x80);
     // Groups of 16 digits, the least significant first.

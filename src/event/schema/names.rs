@@ -17,7 +17,7 @@ pub struct SchemaNames {
 /// An Avro record or a Protobuf message.
 #[derive(Debug, Default)]
 pub struct RecordShape {
-    /// Without its namespace, which Avro's schema resolution also ignores.
+    /// Without its Avro namespace or Protobuf package. It keeps the Protobuf messages around it.
     pub name: ByteSpan,
     /// Sorted by name, so that the schema's order does not count. A record has a cell for each.
     pub fields: Vec<FieldShape>,
@@ -50,7 +50,7 @@ impl SchemaNames {
 
     /// Returns the new shape's index. Its fields come later, since they may refer to it.
     pub fn add_shape(&mut self, name: &str) -> u32 {
-        let name = self.add(name.rsplit('.').next().unwrap_or(name));
+        let name = self.add(name);
         self.shapes.push(RecordShape { name, ..RecordShape::default() });
         self.shapes.len() as u32 - 1
     }

@@ -4,14 +4,15 @@ use std::collections::HashMap;
 
 use serde_json::Value;
 
-use super::{AvroPlan, AvroType, BinaryMeaning};
+use super::{AvroPlan, AvroType, BinaryMeaning, branches};
 use crate::event::schema::cells::{Datum, TimeUnit};
+use crate::event::schema::cursor::ByteSpan;
 use crate::event::schema::names::{FieldShape, MAX_NAME_BYTES, SchemaNames};
 
 impl AvroPlan {
     pub fn compile(text: &str, references: &[String], names: &mut SchemaNames) -> Result<Self, String> {
         let plan = Self { root: AvroType::Null, records: Vec::new(), enums: Vec::new() };
-        let mut compiler = AvroCompiler { plan, names, defined: HashMap::new() };
+        let mut compiler = AvroCompiler { plan, names, defined: HashMap::new(), type_names: HashMap::new() };
         for reference in references {
             compiler.document(reference)?;
         }
@@ -25,13 +26,22 @@ struct AvroCompiler<'a> {
     names: &'a mut SchemaNames,
     /// Named types by their full names.
     defined: HashMap<String, AvroType>,
+    /// Where `names` holds each type's name, so that many unions need only one copy.
+    type_names: HashMap<String, ByteSpan>,
 }
 
 impl AvroCompiler<'_> {
     fn document(&mut self, text: &str) -> Result<AvroType, String> {
         // The parser's limit on nesting also bounds the recursion here.
         let schema = serde_json::from_str(text).map_err(|error| format!("it is not JSON: {error}"))?;
-        self.any(&schema, "")
+        Ok(match self.any(&schema, "")? {
+            // A topic may hold several such types, as a union may.
+            root @ (AvroType::Enum(_) | AvroType::Binary(Some(_), BinaryMeaning::Bytes)) => {
+                let name = self.type_name(&schema, "");
+                AvroType::Named(branches::short(name, self.names), root.into())
+            }
+            root => root,
+        })
     }
 
     fn any(&mut self, schema: &Value, namespace: &str) -> Result<AvroType, String> {
@@ -70,11 +80,27 @@ impl AvroCompiler<'_> {
         })
     }
 
-    fn union(&mut self, branches: &[Value], namespace: &str) -> Result<AvroType, String> {
-        let branches =
-            branches.iter().map(|branch| self.any(branch, namespace)).collect::<Result<Vec<_>, _>>()?;
-        let records = branches.iter().filter(|branch| matches!(branch, AvroType::Record(_))).count();
-        Ok(AvroType::Union { branches, has_several_records: records > 1 })
+    fn union(&mut self, schemas: &[Value], namespace: &str) -> Result<AvroType, String> {
+        let named = |schema| Ok((self.any(schema, namespace)?, self.type_name(schema, namespace)));
+        let named = schemas.iter().map(named).collect::<Result<_, String>>()?;
+        Ok(branches::union(named, self.names))
+    }
+
+    /// The full name of a type that is compiled. For an unnamed one, its logical type or else its type.
+    fn type_name(&mut self, schema: &Value, namespace: &str) -> ByteSpan {
+        let name = match schema.as_str().or(schema["type"].as_str()) {
+            Some("record" | "error" | "enum" | "fixed") if schema.is_object() => full_name(
+                schema["name"].as_str().unwrap_or_default(),
+                schema["namespace"].as_str().unwrap_or(namespace),
+            ),
+            Some(name) if self.defined.contains_key(&full_name(name, namespace)) => {
+                full_name(name, namespace)
+            }
+            Some(name) => schema["logicalType"].as_str().unwrap_or(name).into(),
+            None if schema.is_object() => return self.type_name(&schema["type"], namespace),
+            None => "union".into(),
+        };
+        *self.type_names.entry(name).or_insert_with_key(|name| self.names.add(name))
     }
 
     fn definition(&mut self, kind: &str, schema: &Value, enclosing: &str) -> Result<AvroType, String> {
@@ -103,10 +129,10 @@ impl AvroCompiler<'_> {
     }
 
     fn record(&mut self, name: &str, fields: &[Value]) -> Result<AvroType, String> {
-        let shape = self.names.add_shape(name);
+        let (namespace, short_name) = name.rsplit_once('.').unwrap_or(("", name));
+        let shape = self.names.add_shape(short_name);
         self.plan.records.push(Vec::new());
         self.defined.insert(name.into(), AvroType::Record(shape));
-        let namespace = name.rsplit_once('.').map_or("", |(namespace, _)| namespace);
         let (mut types, mut shapes) = (Vec::new(), Vec::new());
         for field in fields {
             let field_name =

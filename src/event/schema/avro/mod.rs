@@ -1,14 +1,11 @@
 //! Avro's binary encoding, of one datum with no container.
 
+mod branches;
 mod compile;
 
-use super::cells::{CellList, Cells, Datum, TimeUnit};
+use super::cells::{CellList, Cells, Datum, MAX_DECIMAL_BYTES, TimeUnit};
 use super::cursor::{ByteCursor, ByteSpan, DecodeError};
 use super::names::SchemaNames;
-
-/// A longer decimal counts as plain bytes, since working out its digits takes quadratic time. PostgreSQL's
-/// greatest declared precision needs 416.
-const MAX_DECIMAL_BYTES: usize = 512;
 
 #[derive(Debug)]
 pub struct AvroPlan {
@@ -34,10 +31,9 @@ enum AvroType {
     Record(u32),
     Array(Box<AvroType>),
     Map(Box<AvroType>),
-    Union {
-        branches: Vec<AvroType>,
-        has_several_records: bool,
-    },
+    Union(Vec<AvroType>),
+    /// A type whose name is part of its values' meaning.
+    Named(ByteSpan, Box<AvroType>),
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -72,12 +68,10 @@ struct AvroDecoder<'a> {
 impl AvroDecoder<'_> {
     #[inline(always)]
     fn value(&mut self, mut of: &AvroType, input: &mut ByteCursor) -> Result<Datum, DecodeError> {
-        let mut is_tagged = false;
         loop {
             return Ok(match of {
-                AvroType::Union { branches, has_several_records } => {
+                AvroType::Union(branches) => {
                     of = pick(branches, input)?;
-                    is_tagged = *has_several_records;
                     continue;
                 }
                 AvroType::Null => Datum::Null,
@@ -92,13 +86,23 @@ impl AvroDecoder<'_> {
                 AvroType::String => Datum::Text(sized(None, input)?),
                 AvroType::Binary(size, meaning) => binary(sized(*size, input)?, *meaning),
                 AvroType::Enum(index) => self.cells.symbol(*pick(&self.plan.enums[*index], input)?)?,
+                AvroType::Named(name, of) => self.named(*name, of, input)?,
+                // A record's name always counts, so that it hashes alike in a union of any size and outside one.
                 &AvroType::Record(shape) => {
-                    Datum::Record { shape, first: self.record(shape, input)?, is_tagged }
+                    Datum::Record { shape, first: self.record(shape, input)?, is_tagged: true }
                 }
                 AvroType::Array(items) => Datum::Array(self.blocks(items, false, input)?),
                 AvroType::Map(values) => Datum::Map(self.blocks(values, true, input)?),
             });
         }
+    }
+
+    #[inline(never)]
+    fn named(&mut self, name: ByteSpan, of: &AvroType, input: &mut ByteCursor) -> Result<Datum, DecodeError> {
+        self.cells.enter()?;
+        let value = self.value(of, input)?;
+        self.cells.leave();
+        self.cells.branch(name, value)
     }
 
     /// Returns the index of the record's first cell.
@@ -161,7 +165,7 @@ fn sized(fixed_size: Option<u64>, input: &mut ByteCursor) -> Result<ByteSpan, De
 fn binary(span: ByteSpan, meaning: BinaryMeaning) -> Datum {
     match (meaning, span.range().len()) {
         (BinaryMeaning::Uuid, 16) => Datum::Uuid(span),
-        (BinaryMeaning::Decimal { scale }, ..=MAX_DECIMAL_BYTES) => Datum::Decimal(span, scale),
+        (BinaryMeaning::Decimal { scale }, ..=MAX_DECIMAL_BYTES) => Datum::Decimal(span, scale.into()),
         _ => Datum::Bytes(span),
     }
 }

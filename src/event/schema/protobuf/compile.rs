@@ -6,6 +6,8 @@ use std::collections::HashMap;
 use prost_types::field_descriptor_proto::{Label, Type};
 use prost_types::{DescriptorProto, EnumDescriptorProto, FieldDescriptorProto};
 
+use super::files::ProtoFile;
+use super::wrappers::WrapperKind;
 use super::{FieldPlan, FieldPresence, FieldType, MessagePlan, ProtobufPlan, files, scalar, wire_type};
 use crate::event::schema::cells::{CellList, Datum};
 use crate::event::schema::cursor::ByteCursor;
@@ -20,11 +22,13 @@ impl ProtobufPlan {
         let mut compiler =
             ProtobufCompiler { plan: Self::default(), names, defined: HashMap::new(), declared: Vec::new() };
         for file in &files {
-            let is_proto3 = file.syntax() == "proto3";
-            let scope =
-                if file.package().is_empty() { String::new() } else { format!(".{}", file.package()) };
-            compiler.plan.top_level =
-                compiler.declare(&scope, &file.message_type, &file.enum_type, is_proto3)?;
+            let descriptor = &file.descriptor;
+            compiler.plan.top_level = compiler.declare(
+                file,
+                &package_scope(file),
+                &descriptor.message_type,
+                &descriptor.enum_type,
+            )?;
         }
         for (shape, message) in std::mem::take(&mut compiler.declared).iter().enumerate() {
             compiler.define(shape, message)?;
@@ -53,11 +57,12 @@ impl<'a> ProtobufCompiler<'a> {
     /// Returns the shapes of `messages`.
     fn declare(
         &mut self,
+        file: &ProtoFile,
         scope: &str,
         messages: &'a [DescriptorProto],
         enums: &[EnumDescriptorProto],
-        is_proto3: bool,
     ) -> Result<Vec<u32>, String> {
+        let is_proto3 = file.descriptor.syntax() == "proto3";
         let full_name = |name: &str| match scope.len() + name.len() {
             ..=MAX_NAME_BYTES => Ok(format!("{scope}.{name}")),
             _ => Err(format!("a type's name is longer than {MAX_NAME_BYTES} bytes")),
@@ -67,18 +72,17 @@ impl<'a> ProtobufCompiler<'a> {
         }
         let declare = |descriptor: &'a DescriptorProto| {
             let full_name = full_name(descriptor.name())?;
-            let shape = self.names.add_shape(&full_name);
-            let well_known = full_name.strip_prefix(".google.protobuf.").unwrap_or_default();
-            self.names.shapes[shape as usize].is_timestamp = well_known == "Timestamp";
+            let shape = self.names.add_shape(&full_name[package_scope(file).len() + 1..]);
+            self.names.shapes[shape as usize].is_timestamp = full_name == ".google.protobuf.Timestamp";
             self.plan.messages.push(MessagePlan {
                 is_map_entry: files::is_map_entry(descriptor),
-                is_wrapper: is_wrapper(well_known),
+                wrapper: WrapperKind::of(&full_name),
                 ..MessagePlan::default()
             });
             self.defined.insert(full_name.clone(), FieldType::Message(shape));
             self.declared.push(DeclaredMessage { full_name: full_name.clone(), descriptor, is_proto3 });
-            self.plan.messages[shape as usize].nested =
-                self.declare(&full_name, &descriptor.nested_type, &descriptor.enum_type, is_proto3)?;
+            let nested = self.declare(file, &full_name, &descriptor.nested_type, &descriptor.enum_type)?;
+            self.plan.messages[shape as usize].nested = file.indexed(&descriptor.nested_type, &nested);
             Ok(shape)
         };
         messages.iter().map(declare).collect()
@@ -125,6 +129,10 @@ impl<'a> ProtobufCompiler<'a> {
             }
         }
         fields.sort_by_key(|field| field.number);
+        // A key is turned into text. One that held maps would double in size at each level.
+        if plan.is_map_entry && !matches!(&fields[..], [key, _] if is_single_scalar(key)) {
+            return Err(format!("the map entry {} needs a scalar key and a value", &message.full_name[1..]));
+        }
         plan.fields = fields;
         Ok(())
     }
@@ -200,11 +208,14 @@ impl<'a> ProtobufCompiler<'a> {
     }
 }
 
-/// Whether Protobuf's JSON form writes this type of `google.protobuf` as the value that it holds.
-fn is_wrapper(name: &str) -> bool {
-    const WRAPPED: [&str; 11] =
-        ["", "List", "Double", "Float", "Int64", "UInt64", "Int32", "UInt32", "Bool", "String", "Bytes"];
-    name == "Struct" || name.strip_suffix("Value").is_some_and(|wrapped| WRAPPED.contains(&wrapped))
+/// The package with a leading dot, or nothing.
+fn package_scope(file: &ProtoFile) -> String {
+    let package = file.descriptor.package();
+    if package.is_empty() { String::new() } else { format!(".{package}") }
+}
+
+fn is_single_scalar(field: &FieldPlan) -> bool {
+    matches!(field.of, FieldType::Scalar(_)) && field.presence != FieldPresence::Repeated
 }
 
 fn lower_camel_case(name: &str) -> String {

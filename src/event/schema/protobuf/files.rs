@@ -5,6 +5,8 @@ use base64::engine::general_purpose::STANDARD as BASE64;
 use prost::Message;
 use prost_types::{DescriptorProto, FileDescriptorProto};
 
+use crate::event::schema::cursor::DecodeError;
+
 /// Registries have these built in, so a schema imports them without a reference.
 const BUILT_IN: [&str; 3] = [
     r#"syntax = "proto3"; package google.protobuf;
@@ -40,17 +42,46 @@ const BUILT_IN: [&str; 3] = [
     message Decimal { bytes value = 1; uint32 precision = 2; int32 scale = 3; }"#,
 ];
 
+pub struct ProtoFile {
+    pub descriptor: FileDescriptorProto,
+    /// Whether it was parsed from `.proto` text.
+    is_text: bool,
+}
+
+impl ProtoFile {
+    /// What each of a frame's indexes means within a message. `shapes` has one for each of its `nested` types.
+    ///
+    /// A descriptor has a nested type for each `map<>` field. Confluent's Python serializer counts those, and
+    /// its Java serializer counts only the messages in the text. A registry may also print a map field earlier
+    /// than the producer had it. So an index may mean any message that it reaches with some of the maps counted.
+    pub fn indexed(&self, nested: &[DescriptorProto], shapes: &[u32]) -> Vec<Result<u32, DecodeError>> {
+        let is_map_field =
+            |index: usize| self.is_text && nested[index].options.as_ref().is_some_and(|it| it.map_entry());
+        let messages = Vec::from_iter((0..nested.len()).filter(|&index| !is_map_field(index)));
+        let meaning = |index: usize| {
+            let first = messages.partition_point(|&with_maps| with_maps < index);
+            match messages[first..messages.len().min(index + 1)] {
+                [] => Err(DecodeError::NoSuchMessage),
+                [only] => Ok(shapes[only]),
+                _ => Err(DecodeError::AmbiguousMessage),
+            }
+        };
+        (0..nested.len()).map(meaning).collect()
+    }
+}
+
 /// The built-in files, then the references, and the schema's own file last.
-pub fn parse_all(text: &str, references: &[String]) -> Result<Vec<FileDescriptorProto>, String> {
+pub fn parse_all(text: &str, references: &[String]) -> Result<Vec<ProtoFile>, String> {
     BUILT_IN.into_iter().chain(references.iter().map(String::as_str)).chain([text]).map(parse).collect()
 }
 
-fn parse(text: &str) -> Result<FileDescriptorProto, String> {
+fn parse(text: &str) -> Result<ProtoFile, String> {
     // Some clients register a descriptor in base64, and some registries hand it back as they got it.
     if let Ok(descriptor) = BASE64.decode(text) {
-        return FileDescriptorProto::decode(&descriptor[..]).map_err(|error| error.to_string());
+        let descriptor = FileDescriptorProto::decode(&descriptor[..]).map_err(|error| error.to_string())?;
+        return Ok(ProtoFile { descriptor, is_text: false });
     }
-    let mut file = protox_parse::parse("schema.proto", text).map_err(|error| {
+    let descriptor = protox_parse::parse("schema.proto", text).map_err(|error| {
         let uses_editions = text.lines().any(|line| line.trim_start().starts_with("edition"));
         if uses_editions {
             "Protobuf editions are not supported, only proto2 and proto3".into()
@@ -58,16 +89,7 @@ fn parse(text: &str) -> Result<FileDescriptorProto, String> {
             error.to_string()
         }
     })?;
-    file.message_type.iter_mut().for_each(move_map_entries_last);
-    Ok(file)
-}
-
-/// The parser adds a nested message for each `map<>` field. Message indexes count only those in the text.
-fn move_map_entries_last(message: &mut DescriptorProto) {
-    message
-        .nested_type
-        .sort_by_key(|nested| nested.options.as_ref().is_some_and(|options| options.map_entry()));
-    message.nested_type.iter_mut().for_each(move_map_entries_last);
+    Ok(ProtoFile { descriptor, is_text: true })
 }
 
 /// A registry that prints a descriptor as text may spell a map's entry out, with `option map_entry = true`.

@@ -2,12 +2,14 @@
 
 mod compile;
 mod files;
+mod wrappers;
 
 use prost_types::field_descriptor_proto::Type;
 
 use super::cells::{CellList, Cells, Datum};
 use super::cursor::{ByteCursor, ByteSpan, DecodeError};
 use super::names::SchemaNames;
+use wrappers::WrapperKind;
 
 const VARINT: u64 = 0;
 const FIXED_64: u64 = 1;
@@ -35,10 +37,9 @@ struct MessagePlan {
     /// The cells of each `oneof`.
     oneofs: Vec<Vec<u32>>,
     /// The messages that a frame's indexes choose from, within this one.
-    nested: Vec<u32>,
+    nested: Vec<Result<u32, DecodeError>>,
     is_map_entry: bool,
-    /// Whether it stands for the value of its one set field, as `google.protobuf.StringValue` does.
-    is_wrapper: bool,
+    wrapper: Option<WrapperKind>,
 }
 
 #[derive(Debug)]
@@ -77,13 +78,12 @@ enum FieldPresence {
 impl ProtobufPlan {
     /// Reads a frame's message indexes, and returns the message that they lead to.
     pub fn message(&self, indexes: &mut ByteCursor) -> Result<u32, DecodeError> {
-        let at = |choices: &[u32], index: u64| choices.get(usize::try_from(index).ok()?).copied();
         let count = indexes.natural()?;
         let first = if count == 0 { 0 } else { indexes.natural()? };
-        let mut message = at(&self.top_level, first).ok_or(DecodeError::NoSuchMessage)?;
+        let mut message = at(&self.top_level, first)?;
         for _ in 1..count {
             let nested = &self.messages[message as usize].nested;
-            message = at(nested, indexes.natural()?).ok_or(DecodeError::NoSuchMessage)?;
+            message = at(nested, indexes.natural()?)??;
         }
         Ok(message)
     }
@@ -95,8 +95,26 @@ impl ProtobufPlan {
         input: &mut ByteCursor,
         cells: &mut Cells,
     ) -> Result<Datum, DecodeError> {
-        ProtobufDecoder { plan: self, names, cells }.message(message, Datum::Unset, None, input)
+        Ok(
+            match (ProtobufDecoder { plan: self, names, cells }).message(
+                message,
+                Datum::Unset,
+                None,
+                input,
+            )? {
+                // Two event types can have the same fields. Below the top, the field's name tells them apart.
+                Datum::Record { shape, first, .. } => Datum::Record { shape, first, is_tagged: true },
+                wrapper => cells.unwrapped(wrapper),
+            },
+        )
     }
+}
+
+fn at<T: Copy>(choices: &[T], index: u64) -> Result<T, DecodeError> {
+    usize::try_from(index)
+        .ok()
+        .and_then(|index| choices.get(index).copied())
+        .ok_or(DecodeError::NoSuchMessage)
 }
 
 impl MessagePlan {
@@ -130,7 +148,11 @@ impl ProtobufDecoder<'_> {
         self.cells.enter()?;
         let plan = &self.plan.messages[shape as usize];
         let first = match earlier {
-            Datum::Record { first, shape: earlier_shape, .. } if earlier_shape == shape => first,
+            Datum::Record { first, shape: of, .. } | Datum::Wrapper { first, shape: of, .. }
+                if of == shape =>
+            {
+                first
+            }
             _ => self.cells.add_record(&self.names.shapes[shape as usize])?,
         };
         loop {
@@ -150,15 +172,10 @@ impl ProtobufDecoder<'_> {
             }
         }
         self.cells.leave();
-        if plan.is_wrapper && self.cells.get(first + plan.unknown_cell) == Datum::Unset {
-            let set = plan
-                .fields
-                .iter()
-                .map(|field| self.cells.get(first + field.cell))
-                .find(|datum| *datum != Datum::Unset);
-            return Ok(set.or(plan.fields.first().map(|field| field.zero)).unwrap_or(Datum::Null));
+        match plan.wrapper.and_then(|kind| kind.value(plan, first, self.cells)) {
+            Some(value) => self.cells.wrapper(shape, first, value),
+            None => Ok(Datum::Record { shape, first, is_tagged: false }),
         }
-        Ok(Datum::Record { shape, first, is_tagged: false })
     }
 
     #[inline(always)]
