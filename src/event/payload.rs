@@ -245,6 +245,12 @@ impl<'a> Payload<'a> {
         self.decoded.as_ref()?.time(&self.bytes, slot)
     }
 
+    /// The hash of a decoded value at `slot`, or of the whole value, if its JSON may leave out a type's name.
+    #[inline]
+    pub fn typed_digest(&self, slot: Option<usize>) -> Option<[u8; 32]> {
+        self.decoded.as_ref()?.typed_digest(&self.bytes, slot)
+    }
+
     /// Writes the value at `slot`, or the whole value, less what `tree` excludes. False if there is none.
     pub fn write(&self, slot: Option<usize>, tree: &PointerTree, out: &mut Canonical) -> bool {
         // An unset field must hash as it did before it was added to the schema.

@@ -6,7 +6,7 @@ use super::parsed::Parsed;
 use super::plan::Part;
 use crate::event::json::Canonical;
 use crate::event::json::string::append_quoted;
-use crate::event::{Field, Invalid, excerpt};
+use crate::event::{Invalid, excerpt};
 
 pub const MAX_ID_BYTES: usize = 4096;
 
@@ -15,7 +15,7 @@ pub const MAX_ID_BYTES: usize = 4096;
 pub fn append(parts: &[Part], parsed: &Parsed, ids: &mut Vec<u8>) -> Result<(), Invalid> {
     let start = ids.len();
     if let [part] = parts {
-        let text = text(parsed.require(part)?);
+        let text = text(part, parsed)?;
         if text.is_empty() {
             return Err(parsed.missing(part));
         }
@@ -24,7 +24,7 @@ pub fn append(parts: &[Part], parsed: &Parsed, ids: &mut Vec<u8>) -> Result<(), 
         return Ok(());
     }
     for (index, part) in parts.iter().enumerate() {
-        let text = text(parsed.require(part)?);
+        let text = text(part, parsed)?;
         check_length(&text)?;
         ids.push(if index == 0 { b'[' } else { b',' });
         append_quoted(&text, ids);
@@ -43,13 +43,25 @@ pub fn check_length(id: &[u8]) -> Result<(), Invalid> {
 }
 
 #[inline]
-fn text(field: Field<'_>) -> Cow<'_, [u8]> {
-    field.text().unwrap_or_else(|| digest(field.bytes()).into_bytes().into())
+fn text<'a>(part: &Part, parsed: &'a Parsed) -> Result<Cow<'a, [u8]>, Invalid> {
+    let field = parsed.require(part)?;
+    Ok(match parsed.typed_digest(part) {
+        Some(digest) => digest_text(digest),
+        None => field.text().unwrap_or_else(|| digest_text(digest(field.bytes()))),
+    })
 }
 
 /// Stands for an object or array, so that its spelling does not matter.
-fn digest(json: &[u8]) -> String {
+fn digest(json: &[u8]) -> [u8; 32] {
     let mut out = Canonical::default();
     out.value(json, None);
-    out.sha256().iter().fold("sha256:".into(), |text, byte| text + &format!("{byte:02x}"))
+    out.sha256()
+}
+
+fn digest_text(digest: [u8; 32]) -> Cow<'static, [u8]> {
+    digest
+        .iter()
+        .fold(String::from("sha256:"), |text, byte| text + &format!("{byte:02x}"))
+        .into_bytes()
+        .into()
 }

@@ -129,6 +129,18 @@ impl<'a> Parsed<'a> {
         self.payload(root).schema_time(part.location.slot())
     }
 
+    /// The hash of what `part` finds, if that is a decoded value whose JSON may leave out a type's name.
+    #[inline]
+    pub fn typed_digest(&self, part: &Part) -> Option<[u8; 32]> {
+        let chosen = match &part.location {
+            _ if !self.has_registry => return None,
+            Location::Alternatives(parts) => self.choose(parts)?,
+            _ => part,
+        };
+        let (Location::Whole(root) | Location::Slot(root, _)) = chosen.location else { return None };
+        self.payload(root).typed_digest(chosen.location.slot())
+    }
+
     /// What `part` finds, unless that is null.
     #[inline(always)]
     pub fn value_of(&self, part: &Part) -> Option<Field<'_>> {
