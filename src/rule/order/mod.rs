@@ -107,7 +107,15 @@ impl OrderPart {
                 let chosen = parsed.choose(self.part.alternatives()).unwrap_or(&self.part);
                 let is_timestamp = matches!(chosen.location, Location::Timestamp);
                 if !is_timestamp && let Some(number) = encoding::number(field) {
-                    return Ok(number);
+                    // An Avro timestamp's unit may change with the schema. A plain number has no known unit, so
+                    // `check_comparable` must be able to tell the two apart.
+                    return Ok(match (parsed.schema_time(chosen), &plan.zone) {
+                        (None, _) => number,
+                        (Some(time), Some(zone)) if time.is_local => {
+                            encoding::time(event_time::read(chosen, TimeFormat::Rfc3339, Some(zone), parsed)?)
+                        }
+                        (Some(time), _) => encoding::time(time.time_ns),
+                    });
                 }
                 match event_time::read(chosen, TimeFormat::Rfc3339, plan.zone.as_ref(), parsed) {
                     Ok(time_ns) => {
