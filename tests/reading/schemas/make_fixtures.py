@@ -219,12 +219,13 @@ import "google/protobuf/timestamp.proto"; import "line.proto";
 message Other { string id = 2; }
 message Outer {
   message First {}
-  message Order {
-    enum Status { NEW = 0; PAID = 1; LOST = 2; }
-    int64 coupon = 300; optional string note = 9; repeated sint64 bin_numbers = 8 [packed = false];
-    repeated .shop.Line lines = 7; map<string, string> tags = 6; double weight = 5; Status status = 4;
-    int64 version = 3; google.protobuf.Timestamp at = 2; string id = 10;
-  }
+  message Second { string id = 1; }
+}
+message Order {
+  enum Status { NEW = 0; PAID = 1; LOST = 2; }
+  int64 coupon = 300; optional string note = 9; repeated sint64 bin_numbers = 8 [packed = false];
+  repeated .shop.Line lines = 7; map<string, string> tags = 6; double weight = 5; Status status = 4;
+  int64 version = 3; google.protobuf.Timestamp at = 2; string id = 10;
 }""",
     "kinds": """syntax = "proto3"; package kinds;
 import "google/protobuf/struct.proto"; import "google/protobuf/wrappers.proto";
@@ -253,7 +254,7 @@ def protobuf(name: str, message: Message, conf: Json | None = None) -> None:
     add(name, ProtobufSerializer(type(message), registry, conf), message)
 
 
-Order, Evolved = modules["v1"].Order, modules["v2"].Outer.Order
+Order, Evolved = modules["v1"].Order, modules["v2"].Order
 order = {
     "id": "o-7",
     "at": AT,
@@ -266,6 +267,7 @@ order = {
 protobuf("protobuf", Order(**order))
 protobuf("protobuf-evolved", Evolved(**order))
 protobuf("protobuf-header", Evolved(**order), IN_HEADER)
+protobuf("protobuf-nested", modules["v2"].Outer.Second(id="o-7"))
 protobuf("protobuf-empty", Order(), IN_HEADER)
 protobuf("protobuf-retry", Order(**order | later))
 protobuf("protobuf-paid", Order(**order | later, status="PAID"))

@@ -5,6 +5,7 @@ mod debezium;
 mod framing;
 mod positions;
 mod protobuf;
+mod types;
 
 use std::collections::HashMap;
 use std::sync::{Arc, LazyLock};

@@ -50,6 +50,7 @@ fn pointers_find_each_kind_of_value() {
             ("/account", "0"),
         ],
     );
+    assert_finds("protobuf-nested", &[("/id", "o-7")]);
     assert_finds("protobuf-descriptor", &[("/id", "o-7"), ("/qty", "0"), ("/part/1/n", "2")]);
 }
 
