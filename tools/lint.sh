@@ -11,10 +11,11 @@ lint_page() {
         --moduleDetection force src/observe/page/page.js
 }
 
-lint_peer() {
-    local classes
+lint_java() {
+    local classes jars
     classes=$(mktemp -d)
-    javac -Xlint:all,-path -Werror -proc:none -cp "$(tools/kafka/jars)/*" -d "$classes" tools/kafka/*.java
+    jars="$(tools/kafka/jars)/*:$(tools/debezium/plugin mongodb)/connector/*"
+    javac -Xlint:all,-path -Werror -proc:none -cp "$jars" -d "$classes" tools/*/*.java
     rm -r "$classes"
 }
 
@@ -31,8 +32,8 @@ lint() {
     cargo fmt --check --manifest-path fuzz/Cargo.toml
     shell_scripts | xargs shellcheck --external-sources
     lint_page
-    lint_peer
     lint_python
+    lint_java
     c++ -std=c++20 -fsyntax-only -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Werror tools/*.cpp tests/support/*.cpp
     cargo clippy --locked --all-targets -- -D warnings
 }

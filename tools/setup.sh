@@ -77,6 +77,12 @@ needs_of_checks() {
     need python3-venv python3 -m ensurepip --version
 }
 
+has_postgres() { "$(pg_config --bindir)/postgres" --version && psql --version; }
+
+needs_of_debezium() {
+    need postgresql has_postgres
+}
+
 # find_missing PART...
 find_missing() {
     local part
@@ -145,11 +151,26 @@ set_up_rocksdb() {
     fi
 }
 
-# set_up build [kafka] [checks]
+# Debian has no MongoDB.
+set_up_mongodb() {
+    local version=8.0.23
+    export PATH=$PATH:$cache/mongodb-$version/bin
+    has mongod || { has micromamba && micromamba create -q -y -p "$cache/mongodb-$version" -c conda-forge "mongodb=$version" >&2; } ||
+        die "put MongoDB's mongod on the PATH, or micromamba to install it with, and run this again"
+}
+
+set_up_debezium() {
+    set_up_mongodb
+    tools/debezium/plugin postgres >/dev/null
+    tools/debezium/plugin mongodb >/dev/null
+}
+
+# set_up build [kafka] [checks] [debezium]
 set_up() {
     install_missing "$@"
     set_up_rust
     # Before RocksDB, which may take long.
     if [[ " $* " == *" kafka "* ]]; then tools/kafka/jars >/dev/null; fi
+    if [[ " $* " == *" debezium "* ]]; then set_up_debezium; fi
     set_up_rocksdb
 }

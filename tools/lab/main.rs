@@ -1,4 +1,4 @@
-//! The demo, the benchmark, the fault campaign and the upgrade test. `./dev` builds and starts this.
+//! The demo, the benchmark and the long tests. `./dev` builds and starts this.
 
 #![allow(clippy::expect_used, reason = "a panic, which also shows the children's logs, is how a run fails")]
 
@@ -7,6 +7,7 @@ mod support;
 
 mod bench;
 mod chaos;
+mod debezium;
 mod demo;
 mod table;
 mod upgrade;
@@ -39,6 +40,8 @@ enum Job {
     Chaos(chaos::Options),
     /// Replaces three gates of an earlier release one by one, and checks every event.
     Upgrade(upgrade::Options),
+    /// Feeds the gate from real Debezium on real databases, kills both, and checks every change.
+    Debezium(debezium::Options),
     /// The process that `bench` measures as its floor.
     #[command(hide = true)]
     Floor(bench::floor::Options),
@@ -52,6 +55,7 @@ fn main() {
         Job::Bench(options) => bench::run(&options),
         Job::Chaos(options) => chaos::run(&options),
         Job::Upgrade(options) => upgrade::run(&options),
+        Job::Debezium(options) => debezium::run(&options),
         Job::Floor(options) => bench::floor::copy(&options),
     }
 }

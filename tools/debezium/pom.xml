@@ -1,0 +1,9 @@
+<project>
+  <modelVersion>4.0.0</modelVersion>
+  <groupId>local</groupId>
+  <artifactId>debezium-plugin</artifactId>
+  <version>1</version>
+  <dependencies>
+    <dependency><groupId>io.debezium</groupId><artifactId>debezium-connector-${connector}</artifactId><version>${debezium}</version></dependency>
+  </dependencies>
+</project>
