@@ -219,7 +219,8 @@ impl KnownRow {
         };
         let repeats_earlier =
             change.index < self.state.index && earlier.may_include(change.fingerprint) && !applies_to_row;
-        earlier.indexes_rose && (change.fingerprint == earlier.last_fingerprint || repeats_earlier)
+        let repeats_last = change.fingerprint == earlier.last_fingerprint && !change.can_recur;
+        earlier.indexes_rose && (repeats_last || repeats_earlier)
     }
 
     /// Updates the state for a record that proceeds.

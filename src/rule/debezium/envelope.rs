@@ -41,6 +41,8 @@ pub struct Change {
     pub(super) fingerprint: u64,
     /// The hash of `before`, for MySQL.
     pub(super) before: Option<Content>,
+    /// Whether the row's next change can be identical: a MongoDB transaction can replace a document twice.
+    pub(super) can_recur: bool,
 }
 
 /// Where the envelope's members are.
@@ -53,6 +55,7 @@ pub struct Envelope {
     before: Part,
     after: Part,
     patch: Part,
+    transaction_number: Part,
     sent_ms: Part,
     connector: Part,
     snapshot: Part,
@@ -85,6 +88,7 @@ impl Envelope {
             before: member("before")?,
             after: member("after")?,
             patch: member("updateDescription")?,
+            transaction_number: member("source/txnNumber")?,
             sent_ms: member("ts_ms")?,
             connector: member("source/connector")?,
             snapshot: member("source/snapshot")?,
@@ -219,7 +223,10 @@ impl Envelope {
             }
             // The connector looks an update's `after` up when it sends the update, so a resend's may differ.
             Preset::Mongodb => {
-                bytes.extend(content::hash_of(&self.patch, parsed, out)?.or(after).iter().flatten())
+                let patch = content::hash_of(&self.patch, parsed, out)?;
+                let is_replace = change.operation == Operation::Update && patch.is_none();
+                change.can_recur = is_replace && text(parsed, &self.transaction_number).is_some();
+                bytes.extend(patch.or(after).iter().flatten());
             }
             Preset::Postgres | Preset::Sqlserver => return Ok(()),
         }

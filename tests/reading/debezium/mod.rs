@@ -201,3 +201,17 @@ fn a_second_snapshot_at_one_position_corrects_what_older_changes_did() {
         ]);
     }
 }
+
+#[test]
+fn a_mongodb_transaction_can_replace_a_document_twice_with_the_same_content() {
+    let replace = |ord, transaction: Option<u32>| {
+        change("u", json!({"ts_ms": 1000, "ord": ord, "txnNumber": transaction}), Some(1))
+    };
+    gate(Preset::Mongodb).expect(&[
+        (replace(1, Some(7)), NoPreviousData),
+        (replace(1, Some(7)), NewerData),
+        (replace(2, None), NewerData),
+        (replace(2, None), SameData),
+        (replace(1, Some(7)), StaleData),
+    ]);
+}
