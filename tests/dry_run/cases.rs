@@ -34,15 +34,21 @@ fn decide(settings: &[String], records: &[Value]) -> Vec<Value> {
     dry_run(lines(records.to_vec()), &Vec::from_iter(arguments)).json_lines()
 }
 
+/// Keys, values, and MongoDB's ids and documents are strings of JSON. A schema around the JSON is dropped.
+fn parse(value: &Value) -> Value {
+    let json = value.as_str().map_or_else(|| value.clone(), |text| serde_json::from_str(text).unwrap());
+    json.get("payload").unwrap_or(&json).clone()
+}
+
 fn rebuild<'a>(records: impl Iterator<Item = &'a Value>) -> BTreeMap<String, Value> {
-    let parse = |text: &Value| serde_json::from_str(text.as_str().unwrap_or("null")).unwrap();
     let mut table = BTreeMap::new();
     for record in records {
-        let [key, value]: [Value; 2] = [parse(&record["key"]), parse(&record["value"])];
-        match &value["after"] {
+        let id = parse(&parse(&record["key"])["id"]).to_string();
+        let value = parse(&record["value"]);
+        match parse(&value["after"]) {
             _ if value["op"] == "t" => table.clear(),
-            Value::Null => drop(table.remove(&key["id"].to_string())),
-            row => drop(table.insert(key["id"].to_string(), row.clone())),
+            Value::Null => drop(table.remove(&id)),
+            row => drop(table.insert(id, row)),
         }
     }
     table
@@ -75,6 +81,14 @@ fn streams_like_those_in_public_reports_get_their_decisions() {
 #[test]
 fn what_debezium_wrote_proceeds_once_even_when_the_topic_is_replayed() {
     cases(include_str!("../fixtures/cases/debezium.jsonl")).into_iter().for_each(check);
+}
+
+/// Captured with made-up rows from Kafka Connect 4.4 in standalone mode, with the JSON converter. For the resend,
+/// the worker got `kill -9` and an earlier copy of its offsets file. Each case's `why` lists the versions and the
+/// writes, and its `table` was read from the database at the end. Headers are left out.
+#[test]
+fn what_debezium_wrote_for_mongodb_and_with_schemas_proceeds_once() {
+    cases(include_str!("../fixtures/cases/debezium-mongodb-and-schemas.jsonl")).into_iter().for_each(check);
 }
 
 #[test]
