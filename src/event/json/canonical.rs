@@ -10,12 +10,13 @@
 //! object   Open, (name, item)*, Object   in a fixed order; or SHA-256 of the members, Digest
 //! ```
 //!
-//! Avro and Protobuf add these. Their objects are in the order of their names, and have no digest.
+//! Avro and Protobuf add these. A map is an object in the order of its keys, with no digest.
 //!
 //! ```text
 //! integer  magnitude, INTEGER + length   little-endian without high zeros; NEGATIVE_INTEGER below zero
 //! float    64 bits, Float                unless it equals an integer
 //! decimal  integer, integer, Scale       digits as a text in place of an integer past 64 bits
+//! record   Open, items, 64 bits, Record  the set fields by name, and the sum of the names' fingerprints
 //! named    item, name, TypeName          where the type's name counts
 //! ```
 //!
@@ -57,6 +58,7 @@ pub enum Mark {
     Float,
     Scale,
     TypeName,
+    Record,
 }
 
 /// A sequence of items. Offsets are 32 bits, which the limit on a record's size allows.
@@ -134,8 +136,14 @@ impl Canonical {
         if integer as f64 == value && integer != i64::MAX {
             return self.integer(integer < 0, integer.unsigned_abs());
         }
-        let bits = if value.is_nan() { u64::MAX } else { value.to_bits() };
-        self.short_item(&u128::from(bits).to_le_bytes(), size_of::<u64>(), Mark::Float as usize);
+        self.word(if value.is_nan() { u64::MAX } else { value.to_bits() }, Mark::Float);
+    }
+
+    #[inline(always)]
+    pub fn word(&mut self, word: u64, mark: Mark) {
+        let mut item = [mark as u8; 9];
+        item[..8].copy_from_slice(&word.to_le_bytes());
+        self.bytes.extend_from_slice(&item);
     }
 
     #[inline(always)]

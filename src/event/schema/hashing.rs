@@ -100,6 +100,7 @@ impl DatumWriter<'_> {
     #[inline(never)]
     fn record(&mut self, shape: u32, first: u32, is_tagged: bool, tree: Option<&PointerTree>) {
         let view = self.view;
+        let mut names = 0_u64;
         self.out.mark(Mark::Open);
         for (field, datum) in view.fields(shape, first) {
             if matches!(datum, Datum::Unset) {
@@ -124,10 +125,10 @@ impl DatumWriter<'_> {
                     continue;
                 }
             }
-            self.out.text_within(&view.names.text, field.name.range());
+            names = names.wrapping_add(field.fingerprint);
             self.value(datum, below);
         }
-        self.out.mark(Mark::Object);
+        self.out.word(names, Mark::Record);
         if is_tagged {
             self.type_name(view.names.shapes[shape as usize].name);
         }

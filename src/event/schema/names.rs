@@ -1,5 +1,7 @@
 //! The names in a schema: of its records, their fields, and its enums' symbols.
 
+use sha2::{Digest, Sha256};
+
 use super::cells::Datum;
 use super::cursor::ByteSpan;
 use crate::event::json::Canonical;
@@ -30,13 +32,30 @@ pub struct RecordShape {
 #[derive(Clone, Copy, Debug)]
 pub struct FieldShape {
     pub name: ByteSpan,
+    /// Of the name.
+    pub fingerprint: u64,
     /// Protobuf's JSON name, which pointers may use too.
     pub alias: Option<ByteSpan>,
     /// What a pointer finds when the field is not set: proto3 does not write zeros.
     pub default: Datum,
 }
 
+/// A record is hashed with the sum of its names' fingerprints, which is far cheaper than with each name.
+fn fingerprint(name: &str) -> u64 {
+    let digest = Sha256::digest(name);
+    u64::from_le_bytes(std::array::from_fn(|index| digest[index]))
+}
+
 impl SchemaNames {
+    pub fn add_field(&mut self, name: &str) -> FieldShape {
+        FieldShape {
+            name: self.add(name),
+            fingerprint: fingerprint(name),
+            alias: None,
+            default: Datum::Unset,
+        }
+    }
+
     pub fn add(&mut self, name: &str) -> ByteSpan {
         let start = self.text.len();
         self.text.extend_from_slice(name.as_bytes());

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::commands::time;
 use super::rig::Site;
-use crate::support::{Pipeline, Record, StubRegistry, gate_command, scratch_dir};
+use crate::support::{Pipeline, Process, Record, StubRegistry, gate_command, scratch_dir};
 use crate::table::Table;
 
 const AVRO: &str = r#"{"type": "record", "name": "Order", "fields": [
@@ -52,6 +52,7 @@ pub fn cpu(site: &Site) -> Table {
         "dry-run of one stream in each format",
         &["", "Events", "Time", "CPU an event", "Peak memory"],
     );
+    let mut first_decisions = None;
     for format in ["JSON", "Avro", "Protobuf"] {
         let encode = |order: Value| match format {
             "Avro" => [vec![0, 0, 0, 0, 1], avro(&order)].concat(),
@@ -59,6 +60,22 @@ pub fn cpu(site: &Site) -> Table {
             _ => order.to_string().into_bytes(),
         };
         let records = || (0..events).map(|serial| Record::new(encode(order(serial))));
+        let path = scratch_dir("file").join("events.jsonl");
+        let write = |count| {
+            let lines = String::from_iter(records().take(count).map(|record| record.line()));
+            std::fs::write(&path, lines).expect("room for the file");
+        };
+        write(1000);
+        let rows = Process::run(gate_command().args(["dry-run", "--json"]).arg(&path).args(&flags))
+            .assert(0, &[])
+            .stdout;
+        assert!(!rows.contains("Invalid"), "{format} is not read");
+        assert_eq!(
+            *first_decisions.get_or_insert_with(|| rows.clone()),
+            rows,
+            "{format} is decided otherwise"
+        );
+
         let pipeline = Pipeline::new(&rig.cluster, 1);
         pipeline.send_records(records());
         table.row(time(
@@ -68,9 +85,7 @@ pub fn cpu(site: &Site) -> Table {
         ));
         rig.cluster.delete_topic(&pipeline.input);
 
-        let path = scratch_dir("file").join("events.jsonl");
-        std::fs::write(&path, String::from_iter(records().map(|record| record.line())))
-            .expect("room for the file");
+        write(usize::MAX);
         table.row(time(
             &format!("{format}, from a file of base64"),
             gate_command().arg("dry-run").arg(&path).args(&flags),

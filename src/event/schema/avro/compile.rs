@@ -5,9 +5,9 @@ use std::collections::HashMap;
 use serde_json::Value;
 
 use super::{AvroPlan, AvroType, BinaryMeaning, branches};
-use crate::event::schema::cells::{Datum, TimeUnit};
+use crate::event::schema::cells::TimeUnit;
 use crate::event::schema::cursor::ByteSpan;
-use crate::event::schema::names::{FieldShape, MAX_NAME_BYTES, SchemaNames};
+use crate::event::schema::names::{MAX_NAME_BYTES, SchemaNames};
 
 impl AvroPlan {
     pub fn compile(text: &str, references: &[String], names: &mut SchemaNames) -> Result<Self, String> {
@@ -137,7 +137,7 @@ impl AvroCompiler<'_> {
         for field in fields {
             let field_name =
                 field["name"].as_str().ok_or_else(|| format!("a field of {name} has no name"))?;
-            shapes.push(FieldShape { name: self.names.add(field_name), alias: None, default: Datum::Unset });
+            shapes.push(self.names.add_field(field_name));
             types.push(self.any(&field["type"], namespace)?);
         }
         self.plan.records[shape as usize] =

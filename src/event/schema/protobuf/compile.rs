@@ -111,12 +111,12 @@ impl<'a> ProtobufCompiler<'a> {
             let has_default = !matches!(field.presence, FieldPresence::Explicit | FieldPresence::OneOf(_));
             let alias = descriptor.json_name.clone().unwrap_or_else(|| lower_camel_case(descriptor.name()));
             FieldShape {
-                name: self.names.add(descriptor.name()),
                 alias: (alias != descriptor.name()).then(|| self.names.add(&alias)),
                 default: if has_default { field.zero } else { Datum::Unset },
+                ..self.names.add_field(descriptor.name())
             }
         }));
-        shapes.push(FieldShape { name: self.names.add(UNKNOWN_FIELDS), alias: None, default: Datum::Unset });
+        shapes.push(self.names.add_field(UNKNOWN_FIELDS));
         let cells = self.names.set_fields(shape as u32, &shapes);
 
         let plan = &mut self.plan.messages[shape];
