@@ -224,9 +224,14 @@ impl<'a> Payload<'a> {
     #[inline]
     pub fn at(&self, slot: usize) -> Option<Field<'_>> {
         match self.found.get(slot)? {
-            Some(found) => Some(Field::Json(found.within(&self.bytes))),
+            Some(found) => found.within(&self.bytes).map(Field::Json),
             None => self.decoded.as_ref()?.field(&self.bytes, Some(slot)),
         }
+    }
+
+    /// What the pointer of `slot` could not go into, if that may hold its value.
+    pub fn obstacle(&self, slot: usize) -> Option<&'static str> {
+        if let Some(FoundJson::Unreadable(what)) = self.found.get(slot)? { Some(what) } else { None }
     }
 
     /// Whether [`Self::at`] gives the zero of a Protobuf field that the record does not hold.

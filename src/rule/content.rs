@@ -32,12 +32,32 @@ pub fn hash_of(part: &Part, parsed: &Parsed, out: &mut Canonical) -> Result<Opti
 
 /// Here an empty text is a value like any other, since clearing a field is a change.
 fn write_chosen(alternatives: &[Part], parsed: &Parsed, out: &mut Canonical) -> Result<(), Invalid> {
-    let with_value = alternatives.iter().find(|part| parsed.holds(part, |_| true));
-    match with_value {
-        Some(part) => write(part, parsed, out),
+    let Some(index) = alternatives.iter().position(|part| parsed.holds(part, |_| true)) else {
         // Each says for itself whether it is absent, null or unreadable.
-        None => alternatives.iter().try_for_each(|part| write(part, parsed, out)),
+        return alternatives.iter().try_for_each(|part| write(part, parsed, out));
+    };
+    let chosen = &alternatives[index];
+    // A change in an unreadable alternative would be lost, unless the chosen one includes it.
+    for passed in alternatives[..index].iter().filter(|passed| !encloses(chosen, passed)) {
+        check_readable(passed, parsed)?;
+        if !matches!(chosen.location, Location::Whole(Root::Data | Root::Value)) {
+            parsed.check_envelope(passed)?;
+        }
     }
+    write(chosen, parsed, out)
+}
+
+/// Whether `inner` is a pointer into what `outer` selects.
+fn encloses(outer: &Part, inner: &Part) -> bool {
+    inner
+        .selector
+        .strip_prefix(&outer.selector)
+        .is_some_and(|rest| rest.starts_with('/') || rest.starts_with(":/"))
+}
+
+/// Counting an unreadable value as absent would make all such records alike, and so lose them.
+fn check_readable(part: &Part, parsed: &Parsed) -> Result<(), Invalid> {
+    parsed.unreadable(part, || format!("Cannot read {}", part.title())).map_or(Ok(()), Err)
 }
 
 #[inline(always)]
@@ -59,10 +79,7 @@ fn write_from_payload(part: &Part, root: Root, parsed: &Parsed, out: &mut Canoni
     if payload.write(part.location.slot(), &part.excluded, out) {
         return Ok(());
     }
-    // Counting this as absent would make all such records alike, and so lose them.
-    if payload.is_opaque() {
-        return Err(parsed.not_json(&format!("Cannot read {}", part.title()), root));
-    }
+    check_readable(part, parsed)?;
     if root == Root::Data && payload.is_absent() {
         parsed.write_reference(out);
     } else {

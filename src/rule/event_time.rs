@@ -24,6 +24,12 @@ pub fn read(part: &Part, format: TimeFormat, zone: Option<&Zone>, parsed: &Parse
             unusable(part, format, Field::Text(timestamp_ms.to_string().as_bytes()), error)
         });
     }
+    // Proto3 cannot tell a time that was never set from 1970, which would make the event stale.
+    if let Location::Slot(root, slot) = part.location
+        && parsed.payload(root).is_default(slot)
+    {
+        return Err(parsed.missing(part));
+    }
     // A schema gives its time's unit. A local time without a zone is left to a numeric `format`.
     if let Some(time) = parsed.schema_time(part)
         && (!time.is_local || zone.is_some() || format == TimeFormat::Rfc3339)

@@ -2,9 +2,9 @@
 
 use super::plan::{Location, Part, Plan};
 use super::selector::Root;
-use crate::event::json::{Canonical, Mark};
+use crate::event::json::{self, Canonical, Mark, starts_like_container};
 use crate::event::schema::{SchemaFrame, SchemaTime};
-use crate::event::{Attribute, CloudEvent, Field, Invalid, Known, Payload, Record};
+use crate::event::{Attribute, CloudEvent, Field, Invalid, Known, Payload, Record, unframed};
 
 pub struct Parsed<'a> {
     pub record: &'a Record<'a>,
@@ -103,23 +103,75 @@ impl<'a> Parsed<'a> {
     }
 
     /// The first alternative with a value. An empty text or an unset Protobuf field is chosen only when
-    /// no other has more.
+    /// no other has more. One whose value may be hidden is chosen too and finds nothing, so that broken
+    /// JSON makes a dead letter rather than another id or time.
     pub fn choose<'p>(&self, alternatives: &'p [Part]) -> Option<&'p Part> {
-        let with_text = alternatives.iter().find(|part| self.holds(part, |field| !field.is_empty()));
-        with_text.or_else(|| alternatives.iter().find(|part| self.value_of(part).is_some()))
+        let has_text = |part| self.applies(part) && self.holds(part, |field| !field.is_empty());
+        let first = alternatives.iter().find(|&part| has_text(part) || self.is_hidden(part));
+        first.or_else(|| alternatives.iter().find(|part| self.value_of(part).is_some()))
     }
 
     /// Whether the record itself holds a value for `part`, which passes `test` if it is a scalar.
+    /// A plain record's value counts as its data.
     pub fn holds(&self, part: &Part, test: impl FnOnce(Field) -> bool) -> bool {
         if let Location::Slot(root, slot) = part.location {
             if self.payload(root).is_default(slot) {
                 return false;
             }
             if self.payload(root).is_decoded_container(slot) {
-                return self.is_event || root != Root::Data;
+                return true;
             }
         }
-        self.value_of(part).is_some_and(test)
+        self.get(&part.location).is_some_and(|field| !field.is_null() && test(field))
+    }
+
+    /// Outside the content, a selector for CloudEvents finds nothing in a plain record.
+    #[inline(always)]
+    fn applies(&self, part: &Part) -> bool {
+        self.is_event || !part.location.is_in_event()
+    }
+
+    /// Whether the value of `part` may lie in broken JSON, or in bytes that cannot be decoded.
+    fn is_hidden(&self, part: &Part) -> bool {
+        if !self.applies(part) {
+            return self.is_broken_envelope();
+        }
+        let Location::Slot(root, slot) = part.location else { return false };
+        let payload = self.payload(root);
+        let is_meant_as_json = |whole: Field| starts_like_container(unframed(whole.bytes()));
+        payload.obstacle(slot).is_some()
+            || payload.is_opaque() && payload.whole().is_some_and(is_meant_as_json)
+    }
+
+    /// An envelope that breaks before its `specversion` is not recognised as a CloudEvent.
+    fn is_broken_envelope(&self) -> bool {
+        let value = unframed(self.record.value.unwrap_or_default());
+        starts_like_container(value)
+            && memchr::memmem::find(value, b"\"specversion\"").is_some()
+            && json::skip(value, 0).is_err()
+    }
+
+    /// The error for a selector that finds nothing only because the gate cannot read where it points.
+    /// `problem` starts the message.
+    pub fn unreadable(&self, part: &Part, problem: impl FnOnce() -> String) -> Option<Invalid> {
+        let Location::Slot(root, slot) = part.location else { return None };
+        if self.payload(root).is_opaque() {
+            return Some(self.not_json(&problem(), root));
+        }
+        let obstacle = self.payload(root).obstacle(slot)?;
+        let message = format!(
+            "{}: the pointer leads into {obstacle}. Point at that value as a whole, or change the producer",
+            problem()
+        );
+        Some(Invalid::new("not-json", message))
+    }
+
+    /// Fails if `part` may lie in a CloudEvent that is not valid JSON.
+    pub fn check_envelope(&self, part: &Part) -> Result<(), Invalid> {
+        if !self.applies(part) && self.is_broken_envelope() {
+            return Err(self.not_json(&format!("Cannot read {}", part.title()), Root::Value));
+        }
+        Ok(())
     }
 
     /// What `part` finds, if its schema says that it is a time.
@@ -144,8 +196,7 @@ impl<'a> Parsed<'a> {
     /// What `part` finds, unless that is null.
     #[inline(always)]
     pub fn value_of(&self, part: &Part) -> Option<Field<'_>> {
-        self.get(&part.location)
-            .filter(|field| !field.is_null() && (self.is_event || !part.location.is_in_event()))
+        self.get(&part.location).filter(|field| !field.is_null() && self.applies(part))
     }
 
     /// The payload that `part` points into, if that is not JSON.
@@ -198,10 +249,15 @@ impl<'a> Parsed<'a> {
         match location {
             Location::Attribute(Attribute::Known(Known::Subject)) => Invalid::new("missing-subject", missing),
             Location::Attribute(Attribute::Known(Known::Time)) => Invalid::new("missing-time", missing),
-            _ => match self.opaque_root(part) {
-                Some(root) => self.not_json(&missing, root),
-                None => Invalid::new("missing-field", missing),
-            },
+            _ => {
+                let cause = |part| {
+                    self.unreadable(part, || missing.clone()).or_else(|| self.check_envelope(part).err())
+                };
+                part.alternatives()
+                    .iter()
+                    .find_map(cause)
+                    .unwrap_or_else(|| Invalid::new("missing-field", missing))
+            }
         }
     }
 }

@@ -58,7 +58,7 @@ impl Part {
             Location::Attribute(Attribute::Known(known)) => format!("CloudEvent.{known:?}"),
             Location::Attribute(_) => {
                 // An attribute's name is ASCII, and never empty.
-                let (initial, rest) = self.selector.split_at(1);
+                let (initial, rest) = self.selector.trim_start_matches("attribute:").split_at(1);
                 format!("CloudEvent.{}{rest} ({} in {})", initial.to_uppercase(), self.selector, self.setting)
             }
             _ => format!("{} (in {})", self.selector, self.setting),
@@ -222,9 +222,9 @@ impl<'a> Exclusion<'a> {
     fn parse(text: &'a str) -> Result<Self, String> {
         match Selector::parse("rule.exclude", text) {
             Ok(Selector::Payload(root, pointer)) if !pointer.is_root() => Ok(Self { text, root, pointer }),
-            Ok(Selector::Alternatives(_)) => {
-                Err(format!("rule.exclude: list each pointer of {text:?} on its own"))
-            }
+            Ok(Selector::Alternatives(_)) => Err(format!(
+                "rule.exclude: list each pointer of {text:?} on its own, or write a bar within a name as ~|"
+            )),
             Err(error) if text.contains(':') => Err(error),
             _ => {
                 Err(format!("rule.exclude: {text:?} must be a data: or value: pointer, such as data:/sentAt"))

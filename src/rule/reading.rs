@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use super::debezium::{self, Change};
 use super::parsed::Parsed;
-use super::plan::Plan;
+use super::plan::{Location, Part, Plan};
 use super::recognition::Recogniser;
-use super::{IdHash, Invalid, RuleSettings, Stored, Tombstones, content, event_time, id, order};
+use super::{IdHash, Invalid, Root, RuleSettings, Stored, Tombstones, content, event_time, id, order};
 use crate::event::json::Canonical;
-use crate::event::schema::SchemaSource;
+use crate::event::schema::{SchemaFrame, SchemaSource};
 use crate::event::{Headers, Record, is_bare_tombstone};
 
 /// The limit on [`Record::size`].
@@ -160,12 +160,20 @@ impl Rule {
 
     fn append_tombstone_id(&self, record: &Record, ids: &mut Vec<u8>) -> Result<(), Invalid> {
         let key = self.tombstone_key(record)?;
+        let is_framed = self.plan.key.schemas.is_some()
+            && !matches!(SchemaFrame::find(record.headers.get(SchemaFrame::KEY_HEADER), key), Ok(None));
         if !self.plan.id_reads_key {
+            if is_framed && !matches!(self.plan.id[..], [Part { location: Location::Key, .. }]) {
+                return Err(framed_key_is_no_id());
+            }
             return id::check_length(key).map(|()| ids.extend_from_slice(key));
         }
         let start = ids.len();
         let mut parsed = Parsed::new(record);
         parsed.read(&self.plan, &mut Canonical::default())?;
+        if is_framed && self.plan.id.iter().any(|part| falls_back_to_whole_key(part, &parsed)) {
+            return Err(framed_key_is_no_id());
+        }
         id::append(&self.plan.id, &parsed, ids).inspect_err(|_| ids.truncate(start))
     }
 
@@ -182,4 +190,27 @@ impl Rule {
         };
         Err(Invalid::new("tombstone", message))
     }
+}
+
+/// Whether the key's bytes, or a decoded key that is a record, stand in for a selector outside the key.
+fn falls_back_to_whole_key(part: &Part, parsed: &Parsed) -> bool {
+    let Some(chosen) = parsed.choose(part.alternatives()) else { return false };
+    let is_whole_key = match chosen.location {
+        Location::Key => true,
+        Location::Whole(Root::Key) => parsed.value_of(chosen).is_some_and(|key| key.text().is_none()),
+        _ => false,
+    };
+    let mut passed = part.alternatives().iter().take_while(|part| !std::ptr::eq(*part, chosen));
+    is_whole_key && passed.any(|part| !matches!(part.location, Location::Slot(Root::Key, _)))
+}
+
+/// Under another id than its row's, a tombstone would not clear the stored content, and the gate would
+/// ignore the row when it is created again.
+#[cold]
+fn framed_key_is_no_id() -> Invalid {
+    Invalid::new(
+        "tombstone",
+        "The tombstone's key is in a schema registry's framing, so it does not equal the id of its row. \
+         Point at the id within the key: set rule.id to key:/FIELD, or add that as an alternative",
+    )
 }

@@ -35,8 +35,15 @@ fn one_rule_reads_events_and_plain_records() {
 
 #[test]
 fn a_bar_within_a_name_stays_part_of_it() {
-    let sample = with_data(r#"{"a|b":1,"a":2}"#).header("x|y", "3");
-    for (selector, id) in [("data:/a|b", "1"), ("header:x|y", "3"), ("data:/c | data:/a|b", "1")] {
+    let sample = with_data(r#"{"a|b":1,"a":2,"a | b":4,"a|key":5,"a~|b":6}"#).header("x|y", "3");
+    for (selector, id) in [
+        ("data:/a|b", "1"),
+        ("header:x|y", "3"),
+        ("data:/c | data:/a|b", "1"),
+        ("data:/a ~| b", "4"),
+        ("data:/a~|key | key", "5"),
+        ("data:/a~0|b", "6"),
+    ] {
         assert_eq!(Gate::new(json!({"id": [selector]})).id(&sample), id);
     }
 }
@@ -69,4 +76,84 @@ fn a_broken_alternative_is_refused() {
         let error = compile(settings).unwrap_err();
         assert!(error.contains(says), "{error}");
     }
+}
+
+#[test]
+fn a_bar_that_could_be_part_of_a_name_is_refused() {
+    for (selector, says) in [
+        ("value:/Price | EUR", "attribute:NAME"),
+        ("value:/a |b", "attribute:NAME"),
+        ("header:x | y", "attribute:NAME"),
+        ("key | value:/a | b", "attribute:NAME"),
+        ("value:/a|value", "spaces around the bar"),
+        ("data:/event|time | key", "spaces around the bar"),
+    ] {
+        for setting in ["id", "content", "exclude"] {
+            let error = compile(json!({setting: [selector]})).unwrap_err();
+            assert!(error.contains("~|") && error.contains(says), "{error}");
+        }
+    }
+}
+
+#[test]
+fn any_selector_can_follow_a_pointer() {
+    let sample = binary("{}").key("7").header("ce_tenant", "n");
+    for (selector, id) in [
+        ("data:/a|key:", "7"),
+        ("data:/a | subject", "s"),
+        ("data:/a | attribute:tenant", "n"),
+        ("header:x|attribute:tenant", "n"),
+        ("region | tenant", "n"),
+    ] {
+        assert_eq!(Gate::new(json!({"id": [selector]})).id(&sample), id, "{selector}");
+    }
+    Gate::new(json!({"id": ["attribute:region"]})).refuses(&sample, "missing-field", "CloudEvent.Region");
+}
+
+#[test]
+fn broken_json_is_not_passed_over() {
+    for (first, value) in [
+        ("value:/n", r#"{"n":1,"r":NaN}"#),
+        ("value:/body/n", r#"{"body":"{\"n\":1,\"r\":NaN}"}"#),
+        ("subject", r#"{"subject":"s","data":NaN,"specversion":"1.0"}"#),
+        ("data:/n", r#"{"data":{"n":1,"r":NaN},"specversion":"1.0"}"#),
+    ] {
+        let selector = format!("{first} | timestamp");
+        for (setting, selector) in [
+            ("id", json!([selector])),
+            ("time", json!(selector)),
+            ("order", json!([selector])),
+            ("content", json!([selector])),
+            ("hash_from", json!(selector)),
+        ] {
+            let time = if setting == "order" { "time" } else { "timestamp" };
+            let mut settings = json!({"id": ["key"], "time": time});
+            settings[setting] = selector;
+            let invalid = Gate::new(settings).read(&plain(value).key("k")).unwrap_err();
+            let is_envelope_time = setting == "time" && !first.starts_with("value");
+            assert_eq!(
+                invalid.code,
+                if is_envelope_time { "not-a-cloudevent" } else { "not-json" },
+                "{invalid:?}"
+            );
+        }
+    }
+}
+
+#[test]
+fn content_passes_over_what_is_not_json_only_for_a_value_that_includes_it() {
+    Gate::new(json!({"content": ["data:/n | type"]})).refuses(&binary("<a/>"), "not-json", "data:/n");
+    Gate::new(json!({"content": ["data:/n | data"]})).sorts_into(&[&[binary("<a/>")], &[binary("<b/>")]]);
+    Gate::new(json!({"content": ["data:/body/n | data:/body"]}))
+        .sorts_into(&[&[binary(r#"{"body":"{1"}"#)], &[binary(r#"{"body":"{2"}"#)]]);
+}
+
+#[test]
+fn content_reads_a_plain_record_as_its_data() {
+    let record = |value| plain(value).key("k");
+    Gate::new(json!({"id": ["key"], "time": "timestamp", "content": ["data:/n | key"]})).sorts_into(&[
+        &[record(r#"{"n":1}"#)],
+        &[record(r#"{"n":2}"#)],
+        &[record("{}")],
+    ]);
 }

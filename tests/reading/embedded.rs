@@ -51,11 +51,56 @@ fn a_string_that_a_pointer_goes_into_compares_by_meaning() {
 fn any_other_string_hashes_as_its_text() {
     let as_text = |data: &str| Gate::default().hash(&binary(data));
     assert_ne!(as_text(&wrapped(r#"{"n":1}"#)), as_text(&wrapped(r#"{"n": 1}"#)));
-    for text in [r#"{"n":1,"m":{"k":"#, r#"{"n":1} and more"#, "7", "plain", ""] {
+    for text in [r#"{"n":1,"m":{"k":"#, r#"{"n":1} and more"#, &"[".repeat(600), "7", "plain", ""] {
         let data = wrapped(text);
         assert_eq!(Gate::new(json!({"exclude": ["data:/body/n"]})).hash(&binary(&data)), as_text(&data));
-        Gate::new(json!({"id": ["data:/body/n"]})).refuses(&binary(&data), "missing-field", "");
     }
+}
+
+#[test]
+fn a_pointer_finds_nothing_in_plain_text() {
+    for text in ["7", "plain", ""] {
+        let sample = binary(wrapped(text));
+        Gate::new(json!({"id": ["data:/body/n"]})).refuses(&sample, "missing-field", "");
+        Gate::new(json!({"content": ["data:/body/n"]})).sorts_into(&[&[sample, binary("{}")]]);
+    }
+}
+
+#[test]
+fn a_pointer_into_a_string_of_broken_json_makes_a_dead_letter() {
+    let broken = r#"{"n":1,"r":NaN}"#;
+    let too_quoted = quoted(&quoted(r#"{"n":1}"#));
+    for text in [broken, &quoted(broken), &too_quoted, "\u{feff} {'n': 1}", r#"{"n":1} and more"#, "[1,"] {
+        for (pointer, data) in [
+            ("data:/n", quoted(text)),
+            ("data:/body/n", wrapped(text)),
+            ("data:/body/body/n", wrapped(&wrapped(text))),
+        ] {
+            for settings in
+                [json!({"content": [pointer]}), json!({"hash_from": pointer}), json!({"id": [pointer]})]
+            {
+                for sample in [with_data(&data), binary(&data)] {
+                    Gate::new(settings.clone()).refuses(
+                        &sample,
+                        "not-json",
+                        "a string that is not valid JSON",
+                    );
+                }
+            }
+        }
+    }
+    let replaced = format!(r#"{{"body":{},"body":{{}}}}"#, quoted(broken));
+    Gate::new(json!({"content": ["data:/body/n"]})).sorts_into(&[&[binary(replaced), binary("{}")]]);
+}
+
+#[test]
+fn a_string_may_start_with_a_byte_order_mark() {
+    let marked = |json: &str| format!("\u{feff}{json}");
+    Gate::new(json!({"content": ["data:/body/n"]})).sorts_into(&[
+        &[r#"{"n":1}"#.into(), marked(r#"{"n":1}"#), quoted(&marked(r#"{"n":1}"#))]
+            .map(|text| binary(wrapped(&text))),
+        &[binary(wrapped(&marked(r#"{"n":2}"#)))],
+    ]);
 }
 
 #[test]

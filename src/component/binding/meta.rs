@@ -17,7 +17,7 @@ use super::inputs::BoundInput;
 use crate::component::ClusterApi;
 use crate::engine::{Batch, Fault, Isolation, Topic};
 use crate::event::Record;
-use crate::rule::{Placement, RuleSettings};
+use crate::rule::{Placement, RuleSettings, Selector};
 
 /// The latest that this release reads. It covers the changelog, the reroute topic and the content hash too.
 const FORMAT_VERSION: u32 = 2;
@@ -152,7 +152,7 @@ impl Meta {
     fn encode(&self) -> serde_json::Result<Vec<u8>> {
         let mut meta = serde_json::to_value(self)?;
         let defaults = serde_json::to_value(RuleSettings::default())?;
-        let mut format = if self.inputs.is_empty() { 1 } else { 2 };
+        let mut format = if self.inputs.is_empty() && !has_later_selector(&self.rule) { 1 } else { 2 };
         if let Some(rule) = meta["rule"].as_object_mut() {
             rule.retain(|name, value| FORMAT_1_RULE.contains(&name.as_str()) || *value != defaults[name]);
             if rule.len() > FORMAT_1_RULE.len() {
@@ -223,5 +223,49 @@ impl Meta {
         let read_back =
             Self::newest(cluster, Isolation::Uncommitted)?.filter(|meta| meta.revision >= self.revision);
         read_back.ok_or_else(|| cluster.fault("read back the binding", "it is not there yet"))
+    }
+}
+
+/// Release 0.1.0 would take `data:/a | data:/b` for one pointer, find nothing, and lose events.
+fn has_later_selector(rule: &RuleSettings) -> bool {
+    let lists = [&rule.id, &rule.content, &rule.exclude].into_iter().flatten();
+    lists.chain([&rule.time]).chain(&rule.hash_from).any(|text| Selector::needs_format_2(text))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn format_with(rule: &Value) -> Value {
+        let meta = json!({
+            "revision": 1, "stage": "running", "epoch": Uuid::nil(), "shards": 1, "keeps_partitions": true,
+            "input": "in", "output": "out", "input_id": "", "changelog_id": "", "reroute_id": "",
+            "placement": Placement::InputPartition, "rule": rule, "longest_retention_ms": 1,
+        });
+        let bytes = serde_json::from_value::<Meta>(meta).unwrap().encode().unwrap();
+        serde_json::from_slice::<Value>(&bytes).unwrap()["format"].take()
+    }
+
+    #[test]
+    fn a_selector_that_the_first_release_would_misread_needs_format_2() {
+        let known =
+            ["tenant", "key", "data", "value:/a|b", "data:/a~0|b", "header:a~|", "value:/Price | EUR"];
+        let later =
+            ["data:/a | data:/b", "data:/a|data:/b", "key:", "key:/a", "data:/a~|b", "attribute:tenant"];
+        for (selectors, format) in [(&known[..], 1), (&later[..], 2)] {
+            for selector in selectors {
+                for rule in [
+                    json!({"id": ["subject", selector]}),
+                    json!({"time": selector}),
+                    json!({"content": [selector]}),
+                    json!({"exclude": [selector]}),
+                    json!({"hash_from": selector}),
+                ] {
+                    assert_eq!(format_with(&rule), format, "{rule}");
+                }
+            }
+        }
     }
 }

@@ -15,5 +15,7 @@ mod window;
 
 pub use canonical::{Canonical, Mark};
 pub use pointer::{Pointer, PointerTree};
-pub use syntax::{Error, MAX_DEPTH, each_element, each_member, expect_end, token, without_bom};
+pub use syntax::{
+    Error, MAX_DEPTH, each_element, each_member, expect_end, starts_like_container, token, without_bom,
+};
 pub use walk::{FoundJson, Walk, skip};

@@ -2,7 +2,8 @@
 
 use std::fmt;
 
-/// The unescaped steps of a JSON Pointer (RFC 6901).
+/// The unescaped steps of a JSON Pointer (RFC 6901). It may also write a bar as `~|`, since selectors
+/// give the bar a meaning.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Pointer(Vec<String>);
 
@@ -12,10 +13,11 @@ const EVERY: &str = "*";
 impl Pointer {
     pub fn parse(text: &str) -> Result<Self, &'static str> {
         let steps = text.strip_prefix('/').ok_or("a JSON Pointer starts with /")?;
-        if steps.split('~').skip(1).any(|escaped| !escaped.starts_with(['0', '1'])) {
+        if steps.split('~').skip(1).any(|escaped| !escaped.starts_with(['0', '1', '|'])) {
             return Err("a JSON Pointer writes ~ as ~0, and a / within a name as ~1");
         }
-        Ok(Self(steps.split('/').map(|step| step.replace("~1", "/").replace("~0", "~")).collect()))
+        let unescape = |step: &str| step.replace("~1", "/").replace("~|", "|").replace("~0", "~");
+        Ok(Self(steps.split('/').map(unescape).collect()))
     }
 
     /// Whether this points at the whole document.
@@ -48,9 +50,9 @@ impl Pointer {
 
 impl fmt::Display for Pointer {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        self.0
-            .iter()
-            .try_for_each(|step| write!(formatter, "/{}", step.replace('~', "~0").replace('/', "~1")))
+        self.0.iter().try_for_each(|step| {
+            write!(formatter, "/{}", step.replace('~', "~0").replace('/', "~1").replace('|', "~|"))
+        })
     }
 }
 

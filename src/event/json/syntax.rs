@@ -29,6 +29,12 @@ pub fn without_bom(json: &[u8]) -> &[u8] {
     json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(json)
 }
 
+/// Whether `text` may be meant as an object or an array, also within layers of quotes.
+pub fn starts_like_container(text: &[u8]) -> bool {
+    let first = text.iter().find(|byte| !" \n\r\t\"\\\u{feff}".as_bytes().contains(byte));
+    matches!(first, Some(b'{' | b'['))
+}
+
 /// The next byte that is not white space (0 at the end), and its position.
 #[inline(always)]
 pub fn token(json: &[u8], mut at: usize) -> (u8, usize) {

@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use super::syntax::{each_item, expect};
 use super::{
-    Canonical, Error, MAX_DEPTH, Mark, PointerTree, each_element, each_member, expect_end, number, string,
-    token,
+    Canonical, Error, MAX_DEPTH, Mark, PointerTree, each_element, each_member, expect_end, number,
+    starts_like_container, string, token, without_bom,
 };
 
 pub struct Walk<'a> {
@@ -20,15 +20,18 @@ pub enum FoundJson {
     At(Range<usize>),
     /// A value from inside a string, which the text holds only in escaped form.
     Copied(Box<[u8]>),
+    /// The pointer stopped at something that may hold its value. The text says at what, for a message.
+    Unreadable(&'static str),
 }
 
 impl FoundJson {
     /// `json` is the text that was walked.
     #[inline]
-    pub fn within<'a>(&'a self, json: &'a [u8]) -> &'a [u8] {
+    pub fn within<'a>(&'a self, json: &'a [u8]) -> Option<&'a [u8]> {
         match self {
-            Self::At(range) => &json[range.clone()],
-            Self::Copied(copy) => copy,
+            Self::At(range) => Some(&json[range.clone()]),
+            Self::Copied(copy) => Some(copy),
+            Self::Unreadable(_) => None,
         }
     }
 }
@@ -122,7 +125,7 @@ impl Walk<'_> {
     }
 
     /// Follows `tree` into a string's `text`, and says whether that is a JSON object or array. If not,
-    /// nothing was written or found.
+    /// nothing was written, and no value was found.
     #[inline(never)]
     fn embedded<const WRITE: bool>(
         &mut self,
@@ -130,22 +133,31 @@ impl Walk<'_> {
         tree: &PointerTree,
         depth: usize,
     ) -> Result<bool, Error> {
-        // A producer that serializes an outbox's text again adds a second layer of quotes.
-        let unquoted = string::unquote(text);
-        let json = unquoted.as_deref().unwrap_or(text);
-        if !matches!(token(json, 0), (b'{' | b'[', _)) {
+        if !starts_like_container(text) {
             return Ok(false);
         }
+        // A producer that serializes an outbox's text again adds a second layer of quotes.
+        let unquoted = string::unquote(without_bom(text).trim_ascii());
+        let json = without_bom(unquoted.as_deref().unwrap_or(text));
         let checkpoint = self.out.checkpoint();
         let mut inner = Walk { json, out: self.out, found: self.found };
-        let result = inner.value::<WRITE>(0, Some(tree), depth).and_then(|end| expect_end(json, end));
+        let result = match token(json, 0) {
+            (b'{' | b'[', _) => {
+                inner.value::<WRITE>(0, Some(tree), depth).and_then(|end| expect_end(json, end))
+            }
+            (_, at) => Err(Error::at(at)),
+        };
         for &slot in &tree.slots_below {
-            let found = self.found[slot].take().filter(|_| result.is_ok());
-            self.found[slot] = found.map(|found| FoundJson::Copied(found.within(json).into()));
+            self.found[slot] = match self.found[slot].take() {
+                _ if result.is_err() => Some(FoundJson::Unreadable("a string that is not valid JSON")),
+                Some(FoundJson::At(range)) => Some(FoundJson::Copied(json[range].into())),
+                other => other,
+            };
         }
         match result {
             Ok(()) => Ok(true),
-            Err(Error::TOO_DEEP) => Err(Error::TOO_DEEP),
+            // If only exclusions go into the string, it can be compared as text.
+            Err(Error::TOO_DEEP) if !tree.slots_below.is_empty() => Err(Error::TOO_DEEP),
             Err(_) => {
                 self.out.restore(checkpoint);
                 Ok(false)

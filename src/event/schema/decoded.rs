@@ -174,6 +174,18 @@ fn undecodable(format: &str, frame: SchemaFrame, error: DecodeError) -> Invalid 
     Invalid::new(code, format!("Read as {format} with schema {}, the payload {problem}", frame.id))
 }
 
+/// Records that the pointers in `tree` which found nothing were stopped by `obstacle`.
+fn mark_unreadable(
+    obstacle: &'static str,
+    tree: &PointerTree,
+    slots: &[FoundDatum],
+    found: &mut [Option<FoundJson>],
+) {
+    for &slot in tree.slots_below.iter().filter(|&&slot| slots[slot].datum == Datum::Unset) {
+        found[slot].get_or_insert(FoundJson::Unreadable(obstacle));
+    }
+}
+
 /// Everything that a [`Datum`] refers to.
 #[derive(Clone, Copy)]
 pub(super) struct DecodedView<'a> {
@@ -262,6 +274,14 @@ impl<'a> DecodedView<'a> {
                         }
                     }
                 }
+                if self.is_any(shape, first) {
+                    mark_unreadable(
+                        "a google.protobuf.Any, which the gate does not decode",
+                        tree,
+                        slots,
+                        found,
+                    );
+                }
             }
             Datum::Array(list) => {
                 for (index, cell) in self.cells.list(list).enumerate() {
@@ -278,12 +298,25 @@ impl<'a> DecodedView<'a> {
                 }
             }
             Datum::Text(span) | Datum::Bytes(span) => {
-                Walk { json: self.slice(span), out: &mut Canonical::default(), found }
-                    .read_embedded(tree, false)?;
+                let json = self.slice(span);
+                let is_json =
+                    Walk { json, out: &mut Canonical::default(), found }.read_embedded(tree, false)?;
+                if !is_json && !json.is_empty() && matches!(datum, Datum::Bytes(_)) {
+                    mark_unreadable("bytes that the gate cannot decode", tree, slots, found);
+                }
             }
             _ => {}
         }
         Ok(())
+    }
+
+    /// Whether the record is a `google.protobuf.Any` that holds a message. Its third field is for unknown fields.
+    fn is_any(&self, shape: u32, first: u32) -> bool {
+        let has =
+            |name: &[u8]| self.fields(shape, first).find(|(field, _)| self.names.get(field.name) == name);
+        self.names.shapes[shape as usize].fields.len() == 3
+            && matches!(has(b"type_url"), Some((_, Datum::Text(_))))
+            && has(b"value").is_some()
     }
 
     /// A map's entries sorted by key. Of those with one key, the last counts.

@@ -6,6 +6,7 @@ mod framing;
 mod positions;
 mod protobuf;
 mod types;
+mod unreadable;
 
 use std::collections::HashMap;
 use std::sync::{Arc, LazyLock};
