@@ -57,16 +57,19 @@ pub fn shard_prefix(shard: u32) -> [u8; 2] {
 ///
 /// A store's values all have one width. It pads a shorter value with zeros in front.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Value(SmallVec<[u8; 32]>);
+pub struct Value(SmallVec<Narrow>);
+
+/// A value of the default rule's width. It is copied as an array, which is much faster than as a slice.
+pub type Narrow = [u8; 32];
 
 impl Value {
     #[inline]
     pub fn new(bytes: &[u8]) -> Self {
-        Self(SmallVec::from_slice(bytes))
+        Self(Narrow::try_from(bytes).map_or_else(|_| bytes.to_vec().into(), SmallVec::from_buf))
     }
 
     #[inline]
-    pub fn joined(front: &[u8], back: [u8; 32]) -> Self {
+    pub fn joined(front: &[u8], back: Narrow) -> Self {
         Self(if front.is_empty() { back.into() } else { [front, &back].concat().into() })
     }
 

@@ -2,7 +2,7 @@
 
 use hashbrown::HashTable;
 
-use super::format::{KEY_BYTES, Key, array};
+use super::format::{KEY_BYTES, Key, Narrow, array};
 
 pub struct Generation {
     /// Says which buckets are in use, and finds a hash's. It never grows, so a record keeps its bucket.
@@ -53,7 +53,10 @@ impl Generation {
         let (front, back) = record.split_at_mut(self.record_bytes - value.len());
         front[..KEY_BYTES].copy_from_slice(key.as_ref());
         front[KEY_BYTES..].iter_mut().for_each(|padding| *padding = 0);
-        back.copy_from_slice(value);
+        match (back.first_chunk_mut(), Narrow::try_from(value)) {
+            (Some(back), Ok(value)) => *back = value,
+            _ => back.copy_from_slice(value),
+        }
     }
 
     /// The keys and their values, by key.

@@ -11,6 +11,7 @@ use super::format::{EXPIRY_BYTES, MAX_EXPIRY_MS, Value, array, expires_ms};
 use crate::rule::{Content, Rule, Stored};
 
 pub const TIME_BYTES: usize = 10;
+const TIME_BITS: usize = TIME_BYTES * 8;
 const TIME_AT: usize = size_of::<Content>();
 const EXPIRY_AT: usize = TIME_AT + TIME_BYTES;
 /// Without a position.
@@ -26,14 +27,13 @@ pub fn value_bytes(rule: &Rule) -> usize {
 impl From<&Stored> for Value {
     #[inline]
     fn from(stored: &Stored) -> Self {
-        let expiry = stored.expires_ms.clamp(0, MAX_EXPIRY_MS).to_le_bytes();
+        // Built in registers: reading back narrow writes as one wide value stalls the processor.
+        let cleared = if stored.content.is_none() { u128::from(CLEARED) << 120 } else { 0 };
+        let expiry = (stored.expires_ms.clamp(0, MAX_EXPIRY_MS) as u128) << TIME_BITS;
+        let time = stored.time_ns as u128 & ((1 << TIME_BITS) - 1);
         let mut value = [0; VALUE_BYTES];
         value[..TIME_AT].copy_from_slice(&stored.content.unwrap_or_default());
-        value[TIME_AT..EXPIRY_AT].copy_from_slice(&encode_time(stored.time_ns));
-        value[EXPIRY_AT..].copy_from_slice(&expiry[..EXPIRY_BYTES]);
-        if stored.content.is_none() {
-            value[VALUE_BYTES - 1] |= CLEARED;
-        }
+        value[TIME_AT..].copy_from_slice(&(time | expiry | cleared).to_le_bytes());
         Self::joined(&stored.position, value)
     }
 }
@@ -45,7 +45,7 @@ impl From<&Value> for Stored {
         Self {
             content: (value[VALUE_BYTES - 1] & CLEARED == 0).then(|| array(value)),
             time_ns: decode_time(&array(&value[TIME_AT..])),
-            position: position.into(),
+            position: if position.is_empty() { Box::default() } else { position.into() },
             expires_ms: expires_ms(value),
         }
     }
