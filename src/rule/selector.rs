@@ -142,6 +142,11 @@ fn separates(before: &str, after: &str) -> Result<bool, String> {
     if !ends_in_name || PREFIXES.iter().any(|prefix| next.starts_with(prefix)) {
         return Ok(true);
     }
+    // CloudEvents allows only these characters in an attribute's name.
+    let is_attribute = next.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit());
+    if is_attribute && before.ends_with(' ') && after.starts_with(' ') {
+        return Ok(true);
+    }
     let has_space = before.ends_with(char::is_whitespace) || after.starts_with(char::is_whitespace);
     let as_alternative = match (has_space, WELL_KNOWN.contains(&next)) {
         (true, true) => return Ok(true),

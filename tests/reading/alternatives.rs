@@ -83,8 +83,8 @@ fn a_bar_that_could_be_part_of_a_name_is_refused() {
     for (selector, says) in [
         ("value:/Price | EUR", "attribute:NAME"),
         ("value:/a |b", "attribute:NAME"),
-        ("header:x | y", "attribute:NAME"),
-        ("key | value:/a | b", "attribute:NAME"),
+        ("header:x | Y", "attribute:NAME"),
+        ("key | value:/a | b c", "attribute:NAME"),
         ("value:/a|value", "spaces around the bar"),
         ("data:/event|time | key", "spaces around the bar"),
     ] {
@@ -102,6 +102,7 @@ fn any_selector_can_follow_a_pointer() {
         ("data:/a|key:", "7"),
         ("data:/a | subject", "s"),
         ("data:/a | attribute:tenant", "n"),
+        ("data:/a | tenant", "n"),
         ("header:x|attribute:tenant", "n"),
         ("region | tenant", "n"),
     ] {
