@@ -43,9 +43,9 @@ impl Browser {
             .unwrap();
         let replies = BufReader::new(process.stdout.take().unwrap());
         let mut browser = Self { process, replies, tab: None };
-        let target = browser.call("TopicLimits.createTarget", json!({ "url": url }))["targetId"].take();
+        let target = browser.call("Target.createTarget", json!({ "url": url }))["targetId"].take();
         let mut attached =
-            browser.call("TopicLimits.attachToTarget", json!({ "targetId": target, "flatten": true }));
+            browser.call("Target.attachToTarget", json!({ "targetId": target, "flatten": true }));
         browser.tab = Some(attached["sessionId"].take());
         browser
     }
@@ -87,6 +87,7 @@ impl Browser {
             assert_eq!(message.pop(), Some(0), "Chromium is not installed, or has ended");
             let mut message: Value = serde_json::from_slice(&message).unwrap();
             if message["id"] == 1 {
+                assert_ne!(message["error"]["code"], -32601, "Chromium has no method {method}");
                 return message["result"].take();
             }
         }
